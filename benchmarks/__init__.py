@@ -1,0 +1,1 @@
+"""Timings of spdjax beside its peers: `python -m benchmarks --help`."""

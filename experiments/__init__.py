@@ -1,0 +1,1 @@
+"""Experiments on labelled sets and on vectors, run from a clone."""

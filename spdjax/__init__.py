@@ -1,0 +1,1 @@
+"""Classify and search image sets with hashing networks on the SPD manifold."""

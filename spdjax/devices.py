@@ -1,0 +1,25 @@
+"""The choice of accelerator, for commands. Library calls use JAX's default device."""
+
+import jax
+
+ACCELERATORS = ("auto", "cpu", "gpu", "tpu")
+
+
+def select(accelerator: str) -> jax.Device:
+    """Make `accelerator` JAX's default device, and return it. An absent one is an error."""
+    try:
+        device = jax.local_devices(backend=None if accelerator == "auto" else accelerator)[0]
+    except RuntimeError as error:
+        build = {"gpu": "jax[cuda13]", "tpu": "jax[tpu]"}.get(accelerator, "jax")
+        raise ValueError(
+            f"JAX finds no {accelerator.upper()} here: install '{build}' on a machine that has "
+            "one, or pass --accelerator=cpu"
+        ) from error
+    jax.config.update("jax_default_device", device)
+    return device
+
+
+def current() -> jax.Device:
+    """The device that new arrays land on."""
+    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]

@@ -1,0 +1,15 @@
+"""Progress bars, drawn on standard error."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def track(items: Iterable[T], title: str, show: bool, total: int | None = None) -> Iterable[T]:
+    """Yield `items`, under a progress bar if `show` is set."""
+    if not show:
+        return items
+    from rich import console, markup, progress
+
+    return progress.track(items, markup.escape(title), total, console=console.Console(stderr=True))
