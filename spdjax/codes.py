@@ -1,0 +1,60 @@
+"""Binary codes as bytes, low bit first: byte for byte what Faiss uses.
+
+NumPy arrays stay on the host, and JAX arrays stay on their device or under `jit`.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Real, Shaped, UInt8
+
+
+def pack(bits: Shaped[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
+    """Pack bits given as bool, 0/1 or ±1. The last byte is filled with zeros."""
+    xp = _namespace(bits)
+    bits = xp.asarray(bits)
+    if bits.dtype != bool:
+        with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
+            values = np.unique(np.asarray(bits)).tolist()
+            if not (set(values) <= {0, 1} or set(values) <= {-1, 1}):
+                raise ValueError(
+                    f"bits must be bool, 0/1 or ±1, but hold {values[:5]}: use from_signs for real "
+                    "values, and pass packed bytes as they are"
+                )
+        bits = bits > 0
+    return xp.packbits(bits, axis=-1, bitorder="little")
+
+
+def from_signs(values: Real[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
+    """Pack one bit for each value, set where the value is at least 0."""
+    return pack(_namespace(values).asarray(values) >= 0)
+
+
+def unpack(
+    codes: UInt8[ArrayLike, "*batch bytes"], bits: int | None = None
+) -> Bool[Any, "*batch bits"]:
+    """The first `bits` bits of each code, by default all."""
+    codes = as_bytes(codes)
+    if bits is not None and not 0 <= bits <= 8 * codes.shape[-1]:
+        raise ValueError(f"codes of {codes.shape[-1]} bytes do not hold {bits} bits")
+    return _namespace(codes).unpackbits(codes, axis=-1, count=bits, bitorder="little").astype(bool)
+
+
+def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch bytes"]:
+    """Packed codes as uint8. Wider unsigned words are split, low byte first."""
+    codes = _namespace(codes).asarray(codes)
+    if codes.dtype.kind != "u" or codes.ndim == 0:
+        raise TypeError(
+            f"packed codes must be an array of uint8 or wider unsigned words, not {codes.dtype} of "
+            f"shape {codes.shape}: use spdjax.codes.pack for bits, or from_signs for real values"
+        )
+    if isinstance(codes, np.ndarray):
+        codes = np.ascontiguousarray(codes, codes.dtype.newbyteorder("<"))
+    return codes.view(np.uint8)
+
+
+def _namespace(x: ArrayLike) -> Any:
+    return jnp if isinstance(x, Array) else np
