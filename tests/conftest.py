@@ -20,3 +20,15 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the real data sets: set SPDJAX_DATA to their folder")
     return folder
+
+
+@pytest.fixture
+def with_spectrum(rng):
+    """Make symmetric float64 matrices with given eigenvalues (..., d) and random eigenvectors."""
+
+    def make(values):
+        values = np.asarray(values, float)
+        q, _ = np.linalg.qr(rng.normal(size=(*values.shape, values.shape[-1])))
+        return (q * values[..., None, :]) @ q.mT
+
+    return make

@@ -1,0 +1,16 @@
+"""Collections of sets, their readers, and their pooling into SPD matrices."""
+
+from spdjax.data.pooling import checked, covariances, log_covariances, map_pooled
+from spdjax.data.sets import ImageSets, Matrices, Sets, SetsLike, as_sets
+
+__all__ = [
+    "ImageSets",
+    "Matrices",
+    "Sets",
+    "SetsLike",
+    "as_sets",
+    "checked",
+    "covariances",
+    "log_covariances",
+    "map_pooled",
+]

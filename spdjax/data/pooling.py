@@ -1,0 +1,119 @@
+"""Sets on the host become batches of SPD matrices on the device, in few distinct shapes."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Num
+
+from spdjax import devices, linalg
+from spdjax.data.checks import diagnose, screen
+from spdjax.data.sets import ImageSets, Sets, SetsLike, as_sets
+
+Pooled = linalg.Factored | linalg.Bounded
+
+# The most sets, and the most values, in a batch.
+_CPU_BATCH, _ACCELERATOR_BATCH = (128, 2**23), (1024, 2**28)
+
+
+def map_pooled(fn: Callable[[Pooled], Any], sets: SetsLike, eps: float = 0.0) -> Any:
+    """The rows that a jitted `fn` gives for batches of pooled sets, joined in NumPy arrays.
+
+    Frames arrive as `Factored`, and matrices as `Bounded`, by `eps` where that holds.
+    An unusable set raises a ValueError that names it.
+    """
+    sets = as_sets(sets)
+    if not len(sets):
+        raise ValueError("there are no sets")
+    joined = None
+    for rows, bounds, result in _one_ahead(_dispatch(fn, sets, eps)):
+        bounds, result = jax.device_get((bounds, result))
+        for row in rows[~np.isfinite(bounds[: len(rows)])]:
+            diagnose(sets, row, bounds.dtype)
+        if joined is None:
+            joined = jax.tree.map(lambda a: np.empty((len(sets), *a.shape[1:]), a.dtype), result)
+        for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(result), strict=True):
+            whole[rows] = part[: len(rows)]
+    return joined
+
+
+def checked(sets: SetsLike) -> Sets:
+    """The sets, once each is known to be finite and, if a matrix, symmetric and not indefinite."""
+    sets = as_sets(sets)
+    map_pooled(lambda _: None, sets)
+    return sets
+
+
+def covariances(sets: SetsLike) -> Float[np.ndarray, "n d d"]:
+    """The SPD matrix of each set."""
+    return map_pooled(_dense, sets)
+
+
+def log_covariances(sets: SetsLike) -> Float[np.ndarray, "n d*(d+1)/2"]:
+    """`vech(logm(X))` for the matrix X of each set, finite for singular matrices too."""
+    return map_pooled(_log_features, sets)
+
+
+def pool_frames(sets: ImageSets, rows: Int[np.ndarray, " b"], length: int) -> linalg.Factored:
+    """The covariances of the sets at `rows`, with factors padded to `length` rows."""
+    lengths = sets.offsets[rows + 1] - sets.offsets[rows]
+    steps = np.arange(length)
+    frames = sets.frames[sets.offsets[rows, None] + np.minimum(steps, lengths[:, None] - 1)]
+    return _pool(*jax.device_put((frames.reshape(len(rows), length, -1), steps < lengths[:, None])))
+
+
+def padded_length(length: int) -> int:
+    """The first of 8, 16, 24, 32, 48, 64, 96, 128, ... that holds `length`."""
+    unit = max(8, 1 << max(int(length - 1).bit_length() - 2, 0))
+    return -(-int(length) // unit) * unit
+
+
+def _dispatch(
+    fn: Callable[[Pooled], Any], sets: Sets, eps: float
+) -> Iterator[tuple[np.ndarray, Array, Any]]:
+    d = sets.features
+    most_sets, most_values = (
+        _CPU_BATCH if devices.current().platform == "cpu" else _ACCELERATOR_BATCH
+    )
+    if isinstance(sets, ImageSets):
+        lengths = np.array([padded_length(length) for length in sets.lengths])
+    else:
+        lengths = np.full(len(sets), d)
+    for length in np.unique(lengths).tolist():
+        group = np.flatnonzero(lengths == length)
+        limit = min(most_sets, max(most_values // (max(length, d) * d), 1))
+        size = 1 << min(limit.bit_length() - 1, (len(group) - 1).bit_length())
+        for rows in np.split(group, range(size, len(group), size)):
+            batch = np.resize(rows, size)
+            if isinstance(sets, ImageSets):
+                pooled: Pooled = pool_frames(sets, batch, length)
+            else:
+                matrices = linalg.dense(jax.device_put(sets.matrices[batch]))
+                pooled = linalg.Bounded(matrices, screen(matrices, eps))
+            yield rows, pooled[1], fn(pooled)
+
+
+def _one_ahead(results: Iterator[Any]) -> Iterator[Any]:
+    """Start each batch before the last is read, so that the host and the device work together."""
+    previous = next(results)
+    for current in results:
+        yield previous
+        previous = current
+    yield previous
+
+
+@jax.jit
+def _pool(frames: Num[Array, "b n d"], mask: Array) -> linalg.Factored:
+    return linalg.factored_covariance(frames / 255 if frames.dtype == jnp.uint8 else frames, mask)
+
+
+_dense = jax.jit(linalg.dense)
+
+
+@jax.jit
+def _log_features(x: Pooled) -> Float[Array, "b d*(d+1)/2"]:
+    mean = linalg.trace(x) / linalg.width(x)
+    rounding = jnp.finfo(mean.dtype).eps * jnp.where(mean > 0, mean, 1)
+    return linalg.vech(jax.vmap(linalg.logm)(x, rounding))

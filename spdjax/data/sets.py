@@ -1,0 +1,179 @@
+"""Collections of sets, held on the host: as frames, or as ready matrices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Bool, Int, Num, Shaped
+from numpy.typing import ArrayLike
+
+_PER_SET = ("labels", "names", "is_train")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _Collection:
+    labels: Shaped[np.ndarray, " n"] | None = None
+    names: Shaped[np.ndarray, " n"] | None = None
+    is_train: Bool[np.ndarray, " n"] | None = None
+    preprocessing: Any = None  # how the frames were made from files; a model keeps it
+
+    def __post_init__(self) -> None:
+        for field in _PER_SET:
+            if (given := getattr(self, field)) is not None:
+                column = np.asarray(given, bool if field == "is_train" else None)
+                if column.shape != (len(self),):
+                    raise ValueError(
+                        f"there are {len(self)} sets, but `{field}` has shape {column.shape}"
+                    )
+                object.__setattr__(self, field, column)
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        raise NotImplementedError
+
+    def take(self, indices: ArrayLike | slice) -> Self:
+        """The sets at `indices`, which may also be a mask or a slice."""
+        rows = np.atleast_1d(np.arange(len(self))[indices])  # type: ignore[index]
+        columns = {f: getattr(self, f)[rows] for f in _PER_SET if getattr(self, f) is not None}
+        return replace(self, **self._contents(rows), **columns)
+
+    def split(self) -> tuple[Self, Self]:
+        """The training sets and the test sets."""
+        if self.is_train is None:
+            raise ValueError("these sets have no train/test split: choose one with `take`")
+        return self.take(self.is_train), self.take(~self.is_train)
+
+    def describe(self, row: int) -> str:
+        """How a message names a set."""
+        return f"set {row}" if self.names is None else f"set {row} ({self.names[row]})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ImageSets(_Collection):
+    """Sets of any lengths: set i is `frames[offsets[i]:offsets[i + 1]]`.
+
+    Frames of uint8 are pixels, and are pooled as value / 255. Others are taken as they are.
+    """
+
+    frames: Num[np.ndarray, "total ..."]
+    offsets: Int[np.ndarray, " n+1"]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frames", _real(self.frames, "frames"))
+        object.__setattr__(self, "offsets", np.asarray(self.offsets, np.int64))
+        if self.frames.ndim < 2 or not self.features:
+            raise ValueError(f"expected frames (total, features...), got {self.frames.shape}")
+        ends = [*self.offsets[:1], *self.offsets[-1:]]
+        if self.offsets.ndim != 1 or ends != [0, len(self.frames)]:
+            raise ValueError(f"offsets must run from 0 to the {len(self.frames)} frames")
+        super().__post_init__()
+        for row in np.flatnonzero(self.lengths < 1)[:1]:
+            raise ValueError(f"{self.describe(row)} has no frames")
+
+    @classmethod
+    def from_arrays(
+        cls, arrays: Sequence[ArrayLike] | np.ndarray, labels: Any = None, **columns: Any
+    ) -> Self:
+        """One set for each array (frames, ...). `columns` may give `names` and `is_train`."""
+        sets = [_real(array, f"set {row}") for row, array in enumerate(arrays)]
+        if not sets:
+            raise ValueError("there are no sets")
+        for row, frames in enumerate(sets):
+            if frames.ndim < 2:
+                raise ValueError(f"set {row} has shape {frames.shape}, not (frames, features...)")
+            if frames.shape[1:] != sets[0].shape[1:]:
+                raise ValueError(
+                    f"set {row} has frames of shape {frames.shape[1:]}, "
+                    f"but set 0 has {sets[0].shape[1:]}"
+                )
+            if (frames.dtype == np.uint8) != (sets[0].dtype == np.uint8):
+                raise ValueError(
+                    f"set {row} is {frames.dtype} but set 0 is {sets[0].dtype}: uint8 pixels are "
+                    "divided by 255 and other values are not, so convert all to one type"
+                )
+        offsets = np.cumsum([0, *map(len, sets)])
+        return cls(np.concatenate(sets), offsets, labels=labels, **columns)
+
+    @property
+    def features(self) -> int:
+        """The number of values in a frame."""
+        return math.prod(self.frames.shape[1:])
+
+    @property
+    def lengths(self) -> Int[np.ndarray, " n"]:
+        """The number of frames in each set."""
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> Num[np.ndarray, "frames ..."]:
+        row = range(len(self))[row]
+        return self.frames[self.offsets[row] : self.offsets[row + 1]]
+
+    def __repr__(self) -> str:
+        return f"ImageSets({len(self)} sets, {len(self.frames)} frames of {self.frames.shape[1:]})"
+
+    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        frames = np.concatenate([self.frames[:0], *(self[row] for row in rows)])
+        return {"frames": frames, "offsets": np.cumsum([0, *self.lengths[rows]])}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matrices(_Collection):
+    """Sets that are already symmetric positive semi-definite matrices."""
+
+    matrices: Num[np.ndarray, "n d d"]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "matrices", _real(self.matrices, "matrices"))
+        shape = self.matrices.shape
+        if len(shape) != 3 or shape[1] != shape[2] or not shape[1]:
+            raise ValueError(
+                f"expected square matrices (n, d, d), got shape {shape}; "
+                "for sets of frames, use spdjax.data.ImageSets.from_arrays"
+            )
+        super().__post_init__()
+
+    @property
+    def features(self) -> int:
+        """The width of a matrix."""
+        return self.matrices.shape[-1]
+
+    def __len__(self) -> int:
+        return len(self.matrices)
+
+    def __getitem__(self, row: int) -> Num[np.ndarray, "d d"]:
+        return self.matrices[row]
+
+    def __repr__(self) -> str:
+        return f"Matrices({len(self)} of {self.features}×{self.features})"
+
+    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {"matrices": self.matrices[rows]}
+
+
+Sets = ImageSets | Matrices
+SetsLike = Sets | ArrayLike | Sequence[ArrayLike]
+
+
+def as_sets(x: SetsLike) -> Sets:
+    """A collection as it is; an array (n, d, d) as matrices; other lists of arrays as frames."""
+    if isinstance(x, ImageSets | Matrices):
+        return x
+    if isinstance(x, list | tuple):
+        shapes = {np.shape(item) for item in x}
+        if len(shapes) != 1 or any(len(s) != 2 or s[0] != s[1] for s in shapes):
+            return ImageSets.from_arrays(x)
+    return Matrices(np.asarray(x))
+
+
+def _real(values: ArrayLike, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array

@@ -1,0 +1,43 @@
+"""Functions of symmetric matrices, with any leading batch axes, under jit, vmap and grad."""
+
+from spdjax.linalg import stiefel
+from spdjax.linalg.forms import (
+    Bounded,
+    Factored,
+    Symmetric,
+    at_least,
+    congruence,
+    dense,
+    trace,
+    width,
+)
+from spdjax.linalg.pooling import Shrinkage, covariance, factored_covariance
+from spdjax.linalg.products import add_identity, matmul, sym, unvech, vech
+from spdjax.linalg.spectral import expm, logm, powm, rectify, sqrtm
+from spdjax.linalg.stack import rectified_stack
+
+__all__ = [
+    "Bounded",
+    "Factored",
+    "Shrinkage",
+    "Symmetric",
+    "add_identity",
+    "at_least",
+    "congruence",
+    "covariance",
+    "dense",
+    "expm",
+    "factored_covariance",
+    "logm",
+    "matmul",
+    "powm",
+    "rectified_stack",
+    "rectify",
+    "sqrtm",
+    "stiefel",
+    "sym",
+    "trace",
+    "unvech",
+    "vech",
+    "width",
+]

@@ -1,0 +1,64 @@
+"""Symmetric matrices that carry what is known of them, so that later steps can skip work."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from spdjax.linalg.products import add_identity, matmul, square
+
+
+class Factored(NamedTuple):
+    """FᵀF + shift·I, the form of a set's covariance. The d × d matrix need never exist."""
+
+    factor: Float[Array, "... n d"]
+    shift: Float[Array, "..."]
+
+
+class Bounded(NamedTuple):
+    """Matrices, each with a proven lower bound on its eigenvalues."""
+
+    matrix: Float[Array, "... d d"]
+    floor: Float[Array, "..."]
+
+
+Symmetric = Float[ArrayLike, "... d d"] | Factored | Bounded
+
+
+def width(x: Symmetric) -> int:
+    """The d of d × d matrices."""
+    return (x.factor if isinstance(x, Factored) else dense(x)).shape[-1]
+
+
+def dense(x: Symmetric) -> Float[Array, "... d d"]:
+    """The matrices as a plain array."""
+    if isinstance(x, Factored):
+        return add_identity(matmul(x.factor.mT, x.factor), x.shift)
+    return square(x.matrix if isinstance(x, Bounded) else x)
+
+
+def trace(x: Symmetric) -> Float[Array, "..."]:
+    """The sum of the eigenvalues."""
+    if isinstance(x, Factored):
+        return jnp.sum(x.factor**2, (-2, -1)) + width(x) * x.shift
+    return jnp.trace(dense(x), axis1=-2, axis2=-1)
+
+
+def congruence(x: Symmetric, w: Float[Array, "... d k"]) -> Float[Array, "... k k"] | Factored:
+    """WᵀXW. A `Factored` X stays factored, for which W must have orthonormal columns."""
+    if width(x) != w.shape[-2]:
+        raise ValueError(f"a weight of shape {w.shape} does not fit matrices of width {width(x)}")
+    if isinstance(x, Factored):
+        return Factored(matmul(x.factor, w), x.shift)
+    return matmul(w.mT, matmul(dense(x), w))
+
+
+def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
+    """Whether X ⪰ eps·I is proven: by the bound that `x` carries, or else by a Cholesky."""
+    if isinstance(x, Factored):
+        return x.shift >= eps
+    if isinstance(x, Bounded):
+        return x.floor >= eps
+    shifted = add_identity(lax.stop_gradient(dense(x)), -eps)
+    return jnp.isfinite(lax.linalg.cholesky(shifted.mT, symmetrize_input=False)[..., -1, -1])

@@ -1,0 +1,61 @@
+"""Products and rearrangements of batched matrices."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+
+def matmul(a: ArrayLike, b: ArrayLike) -> Array:
+    """`a @ b` at the highest precision: an accelerator's default loses small eigenvalues."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def floating(x: ArrayLike) -> Array:
+    """`x` as a real array of at least single precision."""
+    x = jnp.asarray(x)
+    if jnp.iscomplexobj(x):
+        raise TypeError(f"expected real values, got {x.dtype}")
+    return x if x.dtype == jnp.float64 else x.astype(jnp.float32)
+
+
+def square(x: ArrayLike) -> Float[Array, "... d d"]:
+    """`x` as floating-point square matrices."""
+    x = floating(x)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError(f"expected square matrices (..., d, d), got shape {x.shape}")
+    return x
+
+
+def sym(x: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
+    """The symmetric part, (X + Xᵀ) / 2."""
+    return (x + x.mT) / 2
+
+
+def add_identity(x: Float[Array, "... d d"], shift: ArrayLike) -> Float[Array, "... d d"]:
+    """X + shift·I, with one shift for all matrices or one for each."""
+    return x + jnp.asarray(shift, x.dtype)[..., None, None] * jnp.eye(x.shape[-1], dtype=x.dtype)
+
+
+def vech(x: Float[ArrayLike, "... d d"]) -> Float[Array, "... d*(d+1)/2"]:
+    """The upper triangle by rows, times √2 off the diagonal, so that inner products are kept."""
+    x = square(x)
+    d = x.shape[-1]
+    rows, columns = np.triu_indices(d)
+    entries = x.reshape(*x.shape[:-2], d * d).at[..., rows * d + columns]
+    weights = np.where(rows == columns, 1, math.sqrt(2)).astype(x.dtype)
+    return entries.get(unique_indices=True, indices_are_sorted=True) * weights
+
+
+def unvech(v: Float[ArrayLike, "... d*(d+1)/2"]) -> Float[Array, "... d d"]:
+    """The inverse of `vech`."""
+    v = floating(v)
+    d = math.isqrt(2 * v.shape[-1])
+    if d * (d + 1) // 2 != v.shape[-1]:
+        raise ValueError(f"{v.shape[-1]} values do not fill the triangle of a square matrix")
+    rows, columns = np.triu_indices(d)
+    position = np.empty((d, d), np.int32)
+    position[rows, columns] = position[columns, rows] = np.arange(len(rows))
+    return v[..., position] * np.where(np.eye(d), 1, math.sqrt(0.5)).astype(v.dtype)

@@ -1,0 +1,66 @@
+"""An eigendecomposition, and the value and derivative of a matrix function from it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from spdjax.linalg.forms import Factored, dense
+from spdjax.linalg.products import add_identity, matmul, sym
+from spdjax.linalg.scalars import Scalar
+
+
+class Spectrum(NamedTuple):
+    values: Float[Array, "... k"]
+    vectors: Float[Array, "... d k"]
+    rest: Float[Array, "... 1"] | None = None  # the eigenvalue of the other d − k directions
+
+
+def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
+    """The spectrum of `x`; from the small Gram matrix, for a factor with few rows."""
+    if not isinstance(x, Factored) or x.factor.shape[-2] >= x.factor.shape[-1]:
+        return Spectrum(*jnp.linalg.eigh(dense(x)))
+    _, rotation = jnp.linalg.eigh(matmul(x.factor, x.factor.mT))
+    rows = matmul(rotation.mT, x.factor)
+    # A null row's direction is noise, which is harmless: its eigenvalue is that of the rest.
+    energy = jnp.sum(rows**2, -1)
+    vectors = rows / jnp.sqrt(jnp.where(energy > 0, energy, 1))[..., None]
+    return Spectrum(energy + x.shift[..., None], vectors.mT, x.shift[..., None])
+
+
+def compose(f: Scalar, spectrum: Spectrum, p: Array) -> Float[Array, "... d d"]:
+    """f(X) = U f(Σ) Uᵀ."""
+    values, vectors, rest = spectrum
+    if rest is None:
+        return _scaled(vectors, f.value(values, p))
+    base = f.value(rest, p)
+    return add_identity(_scaled(vectors, f.value(values, p) - base), base[..., 0])
+
+
+def derivative(
+    f: Scalar, spectrum: Spectrum, p: Array, direction: Float[Array, "... d d"]
+) -> Float[Array, "... d d"]:
+    """U (L ∘ UᵀEU) Uᵀ, with L the divided differences of f.
+
+    This map is its own adjoint, so it serves forward and reverse mode alike.
+    """
+
+    def slopes(a: Array, b: Array) -> Array:
+        a, b = a[..., :, None], b[..., None, :]
+        return f.slope(jnp.maximum(a, b), jnp.minimum(a, b), p)
+
+    values, u, rest = spectrum
+    e = sym(direction)
+    eu = matmul(e, u)
+    inner, weights = matmul(u.mT, eu), slopes(values, values)
+    if rest is None:
+        return matmul(matmul(u, weights * inner), u.mT)
+    # The same sum, with the missing eigenvectors written as I − UUᵀ.
+    base = slopes(rest, rest)
+    cross = slopes(rest, values) - base
+    weights = weights - base - cross - cross.mT
+    return base * e + sym(matmul(matmul(u, weights * inner) + 2 * cross * eu, u.mT))
+
+
+def _scaled(u: Float[Array, "... d k"], values: Float[Array, "... k"]) -> Float[Array, "... d d"]:
+    return matmul(u * values[..., None, :], u.mT)

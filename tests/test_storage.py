@@ -1,0 +1,56 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import struct
+from numpy.testing import assert_equal
+
+from spdjax import storage
+
+
+class Example(storage.Record):
+    arrays: dict
+    sizes: tuple = struct.field(pytree_node=False)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_a_record_comes_back_whole(tmp_path, mmap):
+    arrays = {
+        "strided": np.arange(12.0).reshape(3, 4).T,
+        "device": jnp.arange(3),
+        "scalar": jnp.float32(2),
+        "empty": np.zeros((0, 8), np.uint8),
+        "wide": np.array([2**40 + 5]),
+        "text": np.array(["é", "漢字"]),
+        "plain": [None, True, 1.5, {"array": "x"}],
+    }
+    Example(arrays, (1, (2, 3))).save(tmp_path / "file")
+    loaded = storage.load(tmp_path / "file", Example, mmap=mmap)
+    assert_equal(loaded.arrays, arrays)
+    assert loaded.sizes == (1, (2, 3))
+    assert isinstance(loaded.arrays["wide"], np.memmap) == mmap
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_no_litter(tmp_path):
+    path = tmp_path / "file"
+    storage.save(path, "earlier")
+    with pytest.raises(OSError, match="full"), storage.replacing(path) as scratch:
+        scratch.write_text("half")
+        raise OSError("full")
+    assert storage.load(path) == "earlier"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_unreadable_files_are_explained(tmp_path):
+    path = tmp_path / "file"
+    storage.save(path, np.arange(100))
+    with pytest.raises(ValueError, match="holds a ndarray, not a Example"):
+        storage.load(path, Example)
+    whole = path.read_bytes()
+    for content in (whole[:-1], whole[:20], b"", b"some other file"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated or is not a spdjax file"):
+            storage.load(path)
+    safetensors.numpy.save_file({}, path, {"spdjax": "99"})
+    with pytest.raises(ValueError, match="upgrade spdjax"):
+        storage.load(path)
