@@ -1,0 +1,45 @@
+"""How far answers agree with the true ones."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
+    """The fraction of `predicted` labels that equal the true `labels`."""
+    predicted, labels = np.asarray(predicted), np.asarray(labels)
+    if predicted.shape != labels.shape or labels.ndim != 1 or not labels.size:
+        raise ValueError(
+            "accuracy needs one prediction for each of at least one label, but the shapes are "
+            f"{predicted.shape} and {labels.shape}"
+        )
+    return float(np.mean(np.equal(*numbered(predicted, labels))))
+
+
+def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
+    """The share of each query's true `neighbors` that are among its `found` ids. -1 is padding."""
+    found, neighbors = np.asarray(found), np.asarray(neighbors)
+    if found.ndim != 2 or neighbors.ndim != 2 or len(found) != len(neighbors):
+        raise ValueError(
+            "found and true ids need one row for each query, but the shapes are "
+            f"{found.shape} and {neighbors.shape}"
+        )
+    wanted = [set(row) - {-1} for row in neighbors.tolist()]
+    if not any(wanted):
+        raise ValueError("there are no true neighbours to find")
+    pairs = zip(wanted, found.tolist(), strict=True)
+    return float(np.mean([len(true.intersection(ids)) / len(true) for true, ids in pairs if true]))
+
+
+def numbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two arrays of labels as numbers, which are equal where the labels are."""
+    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        return first, second
+    numbers: dict[object, int] = {}
+    sides = first.tolist(), second.tolist()
+    if len({isinstance(side[0], str) for side in sides if side}) > 1:
+        raise TypeError(
+            f"labels such as {sides[0][0]!r} and {sides[1][0]!r} can never be equal: give both "
+            "sides as strings or both as numbers"
+        )
+    a, b = (np.array([numbers.setdefault(x, len(numbers)) for x in side]) for side in sides)
+    return a, b

@@ -1,0 +1,173 @@
+"""Rankings read tile by tile from a distance matrix, and reduced to their groups of ties."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypedDict
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spdjax.metrics.agreement import numbered
+
+TILE = 2**20  # distances held at a time
+MAX_LEVELS = 2**11  # integer distances below this are counted, with no sort
+
+Tile = tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]
+
+
+class Relevance(TypedDict, total=False):
+    """The options of every retrieval metric."""
+
+    neighbors: ArrayLike  # in place of labels: (queries, any) relevant columns, padded with -1
+    leave_one_out: bool  # query i is database item i, which is left out of its own ranking
+
+
+class Ties(NamedTuple):
+    """Each group of equally distant items that holds a relevant one, by query and then distance."""
+
+    query: np.ndarray
+    before: np.ndarray  # items at smaller distances
+    size: np.ndarray
+    hits: np.ndarray  # relevant items in the group
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over its groups, for each query that has any."""
+        return np.add.reduceat(values, np.flatnonzero(np.diff(self.query, prepend=-1)))
+
+    def hits_before(self) -> np.ndarray:
+        running = np.cumsum(self.hits) - self.hits
+        return running - running[np.searchsorted(self.query, self.query)]
+
+
+class Rankings:
+    """A distance matrix, and which of its entries are relevant."""
+
+    def __init__(
+        self,
+        distances: Any,
+        query_labels: ArrayLike | None,
+        database_labels: ArrayLike | None,
+        neighbors: ArrayLike | None = None,
+        leave_one_out: bool = False,
+    ) -> None:
+        if isinstance(distances, jax.Array) or not hasattr(distances, "shape"):
+            distances = np.asarray(distances)
+        shape = tuple(distances.shape)
+        if len(shape) != 2 or 0 in shape:
+            raise ValueError(f"distances must be a (queries, database) matrix, not {shape}")
+        if leave_one_out and shape[0] != shape[1]:
+            raise ValueError(f"leave_one_out needs a square matrix of distances, not {shape}")
+        self.distances, self.leave_one_out = distances, leave_one_out
+        self.queries, self.items = shape
+        if neighbors is None and query_labels is not None and database_labels is not None:
+            self.relevant = _by_label(np.asarray(query_labels), np.asarray(database_labels), shape)
+        elif neighbors is not None and query_labels is None and database_labels is None:
+            self.relevant = _by_neighbor(np.asarray(neighbors), shape)
+        else:
+            raise TypeError("give either query_labels and database_labels, or neighbors")
+
+    def blocks(self) -> Iterator[slice]:
+        """Slices of the queries."""
+        return _slices(self.queries, max(TILE // self.items, 16))
+
+    def tiles(self, block: slice) -> Iterator[Tile]:
+        """A block's distances, their relevance, and the (row, column) indices to leave out."""
+        for columns in _slices(self.items, max(TILE // (block.stop - block.start), 1)):
+            distances = np.asarray(self.distances[block, columns])
+            if distances.dtype.kind == "f" and np.isnan(distances.min()):
+                query, item = np.argwhere(np.isnan(distances))[0] + (block.start, columns.start)
+                raise ValueError(f"the distance from query {query} to item {item} is NaN")
+            both = np.arange(max(block.start, columns.start), min(block.stop, columns.stop))
+            both = both if self.leave_one_out else both[:0]
+            yield (
+                distances,
+                self.relevant(block, columns),
+                (both - block.start, both - columns.start),
+            )
+
+    def ties(self) -> Iterator[Ties]:
+        """The groups of ties, a few queries at a time."""
+        for block in self.blocks():
+            if (counted := self._counted(block)) is not None:
+                yield counted
+                continue
+            for part in _slices(block.stop, max(TILE // self.items, 1), block.start):
+                yield self._sorted(part)
+
+    def _counted(self, block: slice) -> Ties | None:
+        """From two histograms a query, if the distances are small whole numbers."""
+        counts = np.zeros((block.stop - block.start, 0, 2), np.int64)
+        for distances, relevant, own in self.tiles(block):
+            if distances.dtype.kind not in "biu" or distances.min() < 0:
+                return None
+            levels = max(int(distances.max()) + 1, counts.shape[1])
+            if levels > min(MAX_LEVELS, TILE // len(counts)):
+                return None
+            bins = distances.astype(np.int32)
+            bins += levels * np.arange(len(counts), dtype=np.int32)[:, None]
+            bins += bins
+            bins += relevant
+            found = np.bincount(bins.ravel(), minlength=2 * levels * len(counts))
+            found[bins[own]] -= 1
+            counts = np.pad(counts, [(0, 0), (0, levels - counts.shape[1]), (0, 0)])
+            counts += found.reshape(counts.shape)
+        size, hits = counts.sum(-1), counts[..., 1]
+        kept = np.nonzero(hits)
+        return Ties(kept[0], (size.cumsum(-1) - size)[kept], size[kept], hits[kept])
+
+    def _sorted(self, block: slice) -> Ties:
+        """From each query's sorted distances."""
+        distances, relevant = (np.hstack(x) for x in [*zip(*self.tiles(block), strict=True)][:2])
+        if self.leave_one_out:
+            others = np.arange(self.items) != np.arange(block.start, block.stop)[:, None]
+            distances, relevant = (x[others].reshape(len(x), -1) for x in (distances, relevant))
+        groups = []
+        for row, ranked, wanted in zip(distances, np.sort(distances), relevant, strict=True):
+            levels = np.sort(row[wanted])
+            groups.append([ranked.searchsorted(levels), ranked.searchsorted(levels, "right")])
+        query = np.repeat(np.arange(len(groups)), relevant.sum(-1))
+        before, end = np.hstack(groups)
+        first = np.flatnonzero(np.diff(query * self.items + before, prepend=-1))
+        hits = np.diff(first, append=len(query))
+        return Ties(query[first], before[first], (end - before)[first], hits)
+
+
+def _slices(stop: int, step: int, start: int = 0) -> Iterator[slice]:
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
+
+
+def _by_label(
+    queries: np.ndarray, database: np.ndarray, shape: tuple[int, ...]
+) -> Callable[[slice, slice], np.ndarray]:
+    if (queries.shape[:1] + database.shape[:1], queries.shape[1:]) != (shape, database.shape[1:]):
+        raise ValueError(
+            f"distances of shape {shape} need labels for {shape[0]} queries and {shape[1]} database "
+            f"items, but the labels have shapes {queries.shape} and {database.shape}"
+        )
+    if queries.size == len(queries):
+        queries, database = numbered(queries.ravel(), database.ravel())
+        return lambda block, columns: queries[block, None] == database[columns]
+    if queries.ndim > 2 or not all(((x == 0) | (x == 1)).all() for x in (queries, database)):
+        raise ValueError("multiple labels must be an (items, classes) matrix of 0 and 1")
+    return lambda block, columns: np.float32(queries[block]) @ np.float32(database[columns]).T > 0
+
+
+def _by_neighbor(
+    neighbors: np.ndarray, shape: tuple[int, ...]
+) -> Callable[[slice, slice], np.ndarray]:
+    if neighbors.ndim != 2 or len(neighbors) != shape[0] or neighbors.dtype.kind not in "iu":
+        raise ValueError(
+            f"neighbors must hold a row of integers for each of {shape[0]} queries, but is "
+            f"{neighbors.dtype} of shape {neighbors.shape}"
+        )
+    if neighbors.max(initial=0) >= shape[1]:
+        raise ValueError(f"neighbors name item {neighbors.max()} of a database of {shape[1]}")
+
+    def relevant(block: slice, columns: slice) -> np.ndarray:
+        offsets = neighbors[block].astype(np.int64) - columns.start
+        mask = np.zeros((len(offsets), columns.stop - columns.start), bool)
+        inside = (offsets >= 0) & (offsets < mask.shape[1])
+        mask[np.nonzero(inside)[0], offsets[inside]] = True
+        return mask
+
+    return relevant

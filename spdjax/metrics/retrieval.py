@@ -1,0 +1,189 @@
+"""Retrieval metrics, each the exact mean over all orders of tied items (He et al. 2018)."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spdjax.metrics.ranking import Rankings, Relevance, Ties
+
+
+class Score(float):
+    """A mean over the queries that have a relevant item. `skipped` counts the others."""
+
+    skipped: int = 0
+
+
+def mean_average_precision(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    **relevance: Unpack[Relevance],
+) -> Score:
+    """The mean, over queries, of the mean precision at the rank of each relevant item."""
+
+    def average_precision(ties: Ties) -> np.ndarray:
+        sums = _precision_sum(ties.before, ties.hits_before(), ties.size, ties.hits, ties.size)
+        return ties.total(sums) / ties.total(ties.hits)
+
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    return _score(rankings, average_precision)
+
+
+def mean_average_precision_at(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    *,
+    r: int,
+    denominator: Literal["hits", "min", "relevant"],
+    **relevance: Unpack[Relevance],
+) -> Score:
+    """mAP over the first `r` ranks.
+
+    Each query's sum of precisions is divided by its `"hits"` in those ranks, which is usual but
+    rewards finding fewer; by the `"min"` of `r` and its relevant items; or by all `"relevant"` ones.
+    """
+    _check_rank("r", r)
+    if denominator not in ("hits", "min", "relevant"):
+        raise ValueError(f"denominator must be 'hits', 'min' or 'relevant', not {denominator!r}")
+
+    def average_precision(ties: Ties) -> np.ndarray:
+        if denominator == "hits":
+            return _over_hits(ties, r)
+        taken = np.clip(r - ties.before, 0, ties.size)
+        sums = _precision_sum(ties.before, ties.hits_before(), ties.size, ties.hits, taken)
+        limit = r if denominator == "min" else np.inf
+        return ties.total(sums) / np.minimum(ties.total(ties.hits), limit)
+
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    return _score(rankings, average_precision)
+
+
+def precision_at(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    *,
+    k: int,
+    **relevance: Unpack[Relevance],
+) -> Score:
+    """The relevant items in the first `k` ranks, over `k`."""
+    _check_rank("k", k)
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    return _score(rankings, lambda ties: _hits_at(ties, k) / k)
+
+
+def recall_at(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    *,
+    k: int,
+    **relevance: Unpack[Relevance],
+) -> Score:
+    """The share of the relevant items that lie in the first `k` ranks."""
+    _check_rank("k", k)
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    return _score(rankings, lambda ties: _hits_at(ties, k) / ties.total(ties.hits))
+
+
+def precision_within(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    *,
+    radius: float,
+    **relevance: Unpack[Relevance],
+) -> Score:
+    """The share of the items at `radius` or nearer that are relevant; 0 where there are none."""
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    counts = np.zeros((3, rankings.queries))
+    for block in rankings.blocks():
+        for tile, relevant, own in rankings.tiles(block):
+            near = tile <= radius
+            near[own] = relevant[own] = False
+            counts[:, block] += [mask.sum(-1) for mask in (near & relevant, near, relevant)]
+    hits, found, _ = counts[:, counts[2] > 0]
+    return _mean(hits / np.maximum(found, 1), rankings)
+
+
+def precision_recall_curve(
+    distances: Any,
+    query_labels: ArrayLike | None = None,
+    database_labels: ArrayLike | None = None,
+    *,
+    points: int = 100,
+    **relevance: Unpack[Relevance],
+) -> tuple[np.ndarray, np.ndarray]:
+    """`(precision, recall)`: the mean precision on reaching each of `points` levels of recall.
+
+    Relevant items count as evenly spread among those they tie with.
+    """
+    _check_rank("points", points)
+    steps = np.arange(1, points + 1)
+
+    def precisions(ties: Ties) -> np.ndarray:
+        totals, running = ties.total(ties.hits)[:, None], np.cumsum(ties.hits)
+        wanted = -(-totals * steps // points)
+        group = np.searchsorted(running, wanted + totals.cumsum(0) - totals)
+        share = (wanted - ties.hits_before()[group]) / ties.hits[group]
+        return wanted / (ties.before[group] + share * ties.size[group])
+
+    rankings = Rankings(distances, query_labels, database_labels, **relevance)
+    curves = _nonempty(np.concatenate([precisions(ties) for ties in rankings.ties()]))
+    return curves.mean(0), steps / points
+
+
+def _precision_sum(before: Any, hits_before: Any, size: Any, hits: Any, taken: Any) -> np.ndarray:
+    """The expected sum of precisions at the hits among the first `taken` of `size` tied items."""
+    from scipy.special import digamma
+
+    slope = (hits - 1) / np.maximum(size - 1, 1)
+    harmonic = digamma(before + taken + 1.0) - digamma(before + 1.0)  # needs float64
+    return hits / size * (taken * slope + (hits_before + 1 - (before + 1) * slope) * harmonic)
+
+
+def _over_hits(ties: Ties, r: int) -> np.ndarray:
+    """AP over the hits in `r` ranks, whose number is random where rank `r` cuts a group."""
+    from scipy.special import gammaln, softmax
+
+    whole, earlier = ties.before + ties.size <= r, ties.hits_before()
+    sums = ties.total(whole * _precision_sum(ties.before, earlier, ties.size, ties.hits, ties.size))
+    scores = sums / np.maximum(ties.total(whole * ties.hits), 1)
+    place = np.unique(ties.query, return_inverse=True)[1]
+    for group in np.flatnonzero(~whole & (ties.before < r)):
+        _, before, size, hits = (column[group] for column in ties)
+        taken, others = r - before, size - hits
+        drawn = np.arange(max(taken - others, 0), min(hits, taken) + 1)
+        ways = np.stack([drawn, hits - drawn, taken - drawn, others - taken + drawn])
+        chances = softmax(-gammaln(ways + 1).sum(0))  # hypergeometric
+        totals = sums[place[group]] + _precision_sum(before, earlier[group], taken, drawn, taken)
+        scores[place[group]] = chances @ (totals / np.maximum(earlier[group] + drawn, 1))
+    return scores
+
+
+def _hits_at(ties: Ties, k: int) -> np.ndarray:
+    return ties.total(ties.hits * np.clip((k - ties.before) / ties.size, 0, 1))
+
+
+def _score(rankings: Rankings, metric: Callable[[Ties], np.ndarray]) -> Score:
+    return _mean(np.concatenate([metric(ties) for ties in rankings.ties()]), rankings)
+
+
+def _mean(scores: np.ndarray, rankings: Rankings) -> Score:
+    score = Score(_nonempty(scores).mean())
+    score.skipped = rankings.queries - len(scores)
+    return score
+
+
+def _nonempty(scores: np.ndarray) -> np.ndarray:
+    if not len(scores):
+        raise ValueError("no query has a relevant item: check that both sides use the same labels")
+    return scores
+
+
+def _check_rank(name: str, value: int) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
