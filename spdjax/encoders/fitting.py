@@ -1,0 +1,130 @@
+"""What every `fit` shares: the training sample, the checks and the diagnostics."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from spdjax import codes
+from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.rows import Centred, Vectors, as_vectors, batch_rows, centre, require_finite
+
+MAX_ROWS = 2**16
+MAX_VALUES = 2**28  # 1 GiB of float32
+
+P = ParamSpec("P")
+E = TypeVar("E", bound=VectorEncoder)
+
+
+class Diagnostics(NamedTuple):
+    """How a fit went."""
+
+    loss: Float[np.ndarray, " rounds"]  # after each round; empty for a method without rounds
+    converged: bool
+    balance: Float[np.ndarray, " bits"]  # the share of the training rows that set each bit
+
+
+class Rounds(NamedTuple):
+    """A method's own record. With no verdict, it converged if its last round gained under 0.1%."""
+
+    loss: Any = ()
+    converged: Any = None
+
+
+class Fit(Generic[P, E]):
+    """Makes `fit(...)` return the encoder alone, and `fit.with_diagnostics(...)` a pair."""
+
+    def __init__(self, method: Callable[P, tuple[E, Rounds]]) -> None:
+        functools.update_wrapper(self, method)
+        self._method = method
+        signature = inspect.signature(method)
+        self.__signature__ = signature.replace(return_annotation=signature.empty)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> E:
+        return self._method(*args, **kwargs)[0]
+
+    def with_diagnostics(self, *args: P.args, **kwargs: P.kwargs) -> tuple[E, Diagnostics]:
+        """The same encoder, and how its fit went."""
+        encoder, rounds = self._method(*args, **kwargs)
+        x = as_vectors(self.__signature__.bind(*args, **kwargs).arguments["x"])
+        spread_out = x[:: -(-len(x) // MAX_ROWS)]
+        balance = codes.unpack(np.asarray(encoder.encode(spread_out)), encoder.bits).mean(0)
+        loss = np.asarray(rounds.loss, float)
+        settled = not loss.size or (loss.size > 1 and loss[-2] - loss[-1] <= 1e-3 * abs(loss[-2]))
+        converged = settled if rounds.converged is None else rounds.converged
+        return encoder, Diagnostics(loss, bool(converged), balance)
+
+
+class Sample(NamedTuple):
+    mean: Float[np.ndarray, " columns"]  # of all rows
+    x: Centred  # some rows in random order, less the mean
+    rows: Int[np.ndarray, " rows"]  # which ones
+
+
+def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) -> Sample:
+    """Check every row of `x`, which must have at `least` so many, and draw at `most` so many."""
+    try:
+        vectors = np.asarray(as_vectors(x))
+        generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
+    except jax.errors.TracerArrayConversionError as error:
+        raise TypeError("fit checks its data and compiles itself: call it outside jit") from error
+    count, columns = vectors.shape
+    if count < least:
+        raise ValueError(f"this fit needs at least {least} training rows, but has {count}")
+    size = min(count, most, max(least, MAX_VALUES // columns))
+    rows = generator.choice(count, size, replace=False)
+    mean = _mean(vectors)
+    centred, step = _aligned(size, columns), batch_rows(columns) // 8
+    spread = 0.0
+    for start in range(0, size, step):
+        batch = centred[start : start + step]
+        centre(vectors[rows[start : start + step]], mean, batch)
+        spread = max(spread, np.abs(batch - centred[0]).max())
+    if not 1e-12 <= spread <= 1e12:
+        raise ValueError(
+            f"the training rows differ by up to {spread:.3g}, but must differ by 1e-12 to 1e12: "
+            "pass distinct rows, or rescale them"
+        )
+    return Sample(mean, jax.device_put(centred), rows)
+
+
+def require_positive(**counts: int) -> None:
+    """Refuse options that are not whole numbers from 1 up."""
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}")
+
+
+def require_columns(x: Vectors, bits: int, needed: int) -> None:
+    """Refuse a code that is too long for the vectors."""
+    columns = as_vectors(x).shape[1]
+    if columns < needed:
+        raise ValueError(
+            f"{bits} bits need at least {needed} columns with this method, but the vectors have "
+            f"{columns}: ask for fewer bits, or use LSH, RMMH or SphericalHashing"
+        )
+
+
+def _mean(x: np.ndarray) -> Float[np.ndarray, " columns"]:
+    total, step = np.zeros(x.shape[1]), batch_rows(x.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, len(x), step):
+            batch = x[start : start + step]
+            total += batch.sum(0, np.float64)
+            if not np.isfinite(total.astype(np.float32)).all():
+                require_finite(np.isfinite(batch.astype(np.float32)).all(1), start)
+        mean = total / len(x)
+        rounded = mean.astype(np.float32)
+    # A float32 mean gives every dtype the same codes. Only data finer than float32 needs more.
+    return np.where(abs(rounded - mean) <= abs(x[:64] - mean).min(0), rounded, mean)
+
+
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty matrix that starts at a multiple of 64 bytes, so that JAX's CPU need not copy it."""
+    flat = np.empty(rows * columns + 16, np.float32)
+    return flat[-flat.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)

@@ -1,0 +1,147 @@
+"""Supervised discrete hashing (Shen, Shen, Liu and Shen 2015)."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Float32, PRNGKeyArray, UInt8
+
+from spdjax import codes
+from spdjax.encoders.algebra import squared_distances
+from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.fitting import MAX_ROWS, Fit, Rounds, require_positive, sample
+from spdjax.encoders.rows import Centred, Vectors, as_vectors, map_centred
+from spdjax.linalg import matmul
+
+CLASSIFIER_RIDGE = 1.0  # λ
+FEATURE_WEIGHT = 1e-5  # ν
+FEATURE_RIDGE = 0.01
+SWEEPS = 10
+
+
+class SDH(VectorEncoder):
+    """The signs of a kernel regression onto codes from which the labels are linear."""
+
+    anchors: Float32[Array, "anchors columns"]
+    width: Float32[Array, ""]  # the features are exp(−squared distance / width), and 1
+    weights: Float32[Array, "anchors+1 bits"]
+
+    @property
+    def bits(self) -> int:
+        return self.weights.shape[1]
+
+    @Fit
+    @staticmethod
+    def fit(
+        key: PRNGKeyArray,
+        x: Vectors,
+        labels: Any,
+        bits: int = 64,
+        *,
+        anchors: int = 1000,
+        rounds: int = 5,
+    ) -> tuple["SDH", Rounds]:
+        """`labels` has a class for each row, or is a 0/1 matrix of rows by classes.
+
+        The loss is (‖Y − BW‖² + λ‖W‖² + ν‖B − ΦP‖²) / rows.
+        """
+        require_positive(bits=bits, anchors=anchors, rounds=rounds)
+        anchor_key, row_key, start_key = jax.random.split(key, 3)
+        vectors, labels = as_vectors(x), np.asarray(labels)
+        _check_labels(labels, len(vectors))
+        chosen = sample(anchor_key, vectors, most=max(anchors, 2))
+        if len(vectors) > MAX_ROWS:
+            rows = np.asarray(jax.random.permutation(row_key, len(vectors))[:MAX_ROWS])
+            vectors, labels = vectors[rows], labels[rows]
+        kernel = _Kernel(chosen.mean, chosen.x[:anchors], _width(chosen.x))
+        features = map_centred(_features, kernel, vectors)
+        targets = labels if labels.ndim == 2 else np.unique(labels) == labels[:, None]
+        weights, loss = _learn(start_key, features, targets.astype(np.float32), bits, rounds)
+        return SDH(*kernel, weights), Rounds(loss)
+
+    def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
+        return codes.from_signs(matmul(_features(self, x), self.weights))
+
+
+class _Kernel(NamedTuple):
+    mean: np.ndarray
+    anchors: Array
+    width: Array
+
+
+def _check_labels(labels: np.ndarray, rows: int) -> None:
+    if labels.ndim not in (1, 2) or len(labels) != rows:
+        raise ValueError(f"{rows} rows need {rows} labels, but labels has shape {labels.shape}")
+    bad = ~np.isin(labels, (0, 1)).all(1) if labels.ndim == 2 else labels != labels
+    if bad.any():
+        raise ValueError(
+            f"row {bad.argmax()} has the label {labels[bad.argmax()]}: pass one class for each "
+            "row, with shape (rows,), or a 0/1 matrix of rows by classes"
+        )
+    if (labels == labels[:1]).all():
+        raise ValueError(f"SDH needs at least 2 classes, but all {rows} labels are the same")
+
+
+@jax.jit
+def _width(x: Centred) -> Float32[Array, ""]:
+    """The mean squared distance between two rows."""
+    return 2 * jnp.square(x).sum() / len(x)
+
+
+def _features(kernel: SDH | _Kernel, x: Centred) -> Float32[Array, "rows anchors+1"]:
+    similarities = jnp.exp(-squared_distances(x, kernel.anchors) / kernel.width)
+    return jnp.pad(similarities, ((0, 0), (0, 1)), constant_values=1)
+
+
+@partial(jax.jit, static_argnums=(3, 4))
+def _learn(
+    key: PRNGKeyArray,
+    features: Float32[Array, "rows features"],
+    targets: Float32[Array, "rows classes"],
+    bits: int,
+    rounds: int,
+) -> tuple[Float32[Array, "features bits"], Float32[Array, " rounds"]]:
+    # ΦᵀΦ + ridge is too badly conditioned to form in float32, but QR gives its Cholesky factor.
+    ridge = FEATURE_RIDGE**0.5 * jnp.eye(features.shape[1], dtype=jnp.float32)
+    factor = jnp.linalg.qr(jnp.concat([features, ridge]), mode="r")
+
+    def regress(b: Float32[Array, "bits rows"]) -> tuple[Array, Array, Array]:
+        gram = matmul(b, b.T) + CLASSIFIER_RIDGE * jnp.eye(bits, dtype=jnp.float32)
+        w = jnp.linalg.solve(gram, matmul(b, targets))
+        p = cho_solve((factor, False), matmul(b, features).T)
+        return w, p, matmul(features, p).T
+
+    def step(state: tuple, _: None) -> tuple[tuple, Array]:
+        b, (w, _, fitted) = state
+        b = _descend(b, matmul(w, targets.T) + FEATURE_WEIGHT * fitted, matmul(w, w.T))
+        w, p, fitted = regress(b)
+        loss = jnp.square(targets - matmul(b.T, w)).sum() + CLASSIFIER_RIDGE * jnp.square(w).sum()
+        loss += FEATURE_WEIGHT * jnp.square(b - fitted).sum()
+        return (b, (w, p, fitted)), loss / len(targets)
+
+    start = jax.random.rademacher(key, (bits, len(targets)), jnp.float32)
+    (_, (_, weights, _)), loss = lax.scan(step, (start, regress(start)), length=rounds)
+    return weights, loss
+
+
+def _descend(
+    b: Float32[Array, "bits rows"],
+    q: Float32[Array, "bits rows"],
+    coupling: Float32[Array, "bits bits"],
+) -> Float32[Array, "bits rows"]:
+    """Give each bit in turn its best value, until a sweep changes nothing."""
+    others = jnp.fill_diagonal(coupling, 0, inplace=False)
+
+    def update(k: Array, b: Array) -> Array:
+        return b.at[k].set(jnp.where(q[k] >= matmul(others[k], b), jnp.float32(1), -1))
+
+    def sweep(state: tuple) -> tuple:
+        count, _, before = state
+        after = lax.fori_loop(0, len(b), update, before)
+        return count + 1, (after != before).any(), after
+
+    return lax.while_loop(lambda state: (state[0] < SWEEPS) & state[1], sweep, (0, True, b))[2]
