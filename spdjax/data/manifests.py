@@ -1,0 +1,142 @@
+"""Files that list sets: CSV manifests, and the index of Huang and Van Gool's AFEW layout."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from spdjax.data.folders import find_sets
+from spdjax.data.sources import SPLITS, Source, as_labels
+from spdjax.data.variables import Variable, is_matlab, read_variables
+
+MANIFESTS = frozenset({".csv", ".tsv", ".txt"})
+
+_COLUMNS = {
+    "path": {"path", "file", "filename", "filepath", "folder", "clip", "video", "videopath"},
+    "label": {"label", "class", "classname", "category", "target"},
+    "split": {"split", "subset", "partition"},
+}
+_INDEX_BYTES = 2**20  # a larger MATLAB file holds data, and is not read twice
+_Row = tuple[int, list[str]]  # a line number, and that line's cells
+
+
+def read_manifest(path: Path) -> list[Source]:
+    """The sets that a CSV file lists, by paths that are absolute or start at the file's folder."""
+    rows, columns = _table(path)
+    sources: list[Source] = []
+    lines: dict[Path, int] = {}
+    for line, cells in rows:
+        try:
+            source = _source(path.parent, cells, columns)
+            if (first := lines.setdefault(source.path.resolve(), line)) != line:
+                raise ValueError(f"{source.path} is already listed on line {first}")
+        except ValueError as error:
+            raise ValueError(f"{path}, line {line}: {error}") from error
+        sources.append(source)
+    if not sources:
+        raise ValueError(f"{path} lists no sets")
+    for field, title in (("label", "label"), ("is_train", "split")):
+        blank = [
+            n for n, s in zip(lines.values(), sources, strict=True) if getattr(s, field) is None
+        ]
+        if 0 < len(blank) < len(sources):
+            raise ValueError(f"{path}, line {blank[0]}: the {title} is missing")
+    spellings: dict[str, str] = {}
+    for line, label in zip(lines.values(), (source.label or "" for source in sources), strict=True):
+        if (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise ValueError(f"{path}, line {line}: {label!r} is spelled {other!r} above it")
+    return sources
+
+
+def read_index(path: Path) -> list[Source]:
+    """The sets in an AFEW index, if `path` is one, or a folder whose only MATLAB file is one."""
+    files = [file for file in (path.glob("[!.]*") if path.is_dir() else [path]) if is_matlab(file)]
+    if len(files) != 1 or files[0].stat().st_size > _INDEX_BYTES:
+        return []
+    fields = {key.split(".")[-1]: value for key, value in read_variables(files[0]).items()}
+    return _listed(files[0], fields) if {"name", "label", "set"} <= fields.keys() else []
+
+
+def _listed(path: Path, fields: dict[str, Variable]) -> list[Source]:
+    names, labels, sides = (np.ravel(fields[key]) for key in ("name", "label", "set"))
+    files = [Path(str(name).replace("\\", "/")) for name in names]
+    # The folder that the index names is its authors', so look for the one that has its first file.
+    folders = [path.parent, *sorted(path.parent.glob("*/")), *sorted(path.parent.glob("*/*/"))]
+    base = next((folder for folder in folders if (folder / files[0]).is_file()), None)
+    if base is None:
+        raise FileNotFoundError(
+            f"{path} is an index of {len(files):,} files, but {files[0]} is not under "
+            f"{path.parent}: unpack the data beside the index"
+        )
+    return [
+        Source(base / file, [base / file], str(label), side == 1)
+        for file, label, side in zip(files, as_labels(labels), sides, strict=True)
+    ]
+
+
+def _table(path: Path) -> tuple[list[_Row], dict[str, int]]:
+    """The rows below the header, and the place of each known column."""
+    try:
+        text = path.read_text("utf-8-sig")
+        tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"cannot read {path}: save it as 'CSV UTF-8' ({error})") from error
+    headed = [
+        ([row for row in rows[place + 1 :] if row[1] != cells], columns)
+        for rows in tables
+        for place, (_, cells) in enumerate(rows[:20])
+        if "path" in (columns := _header(cells, path)) and not _locate(path.parent, cells[0])
+    ]
+    if headed:
+        return max(headed, key=lambda table: len(table[1]))
+    for rows in tables:
+        if rows and _locate(path.parent, rows[0][1][0]):
+            return rows, {name: place for place, name in enumerate(_COLUMNS)}
+    raise ValueError(
+        f"{path} needs the header 'path,label' or 'path,label,split', with paths that start at "
+        f"{path.parent}"
+    )
+
+
+def _rows(text: str, delimiter: str) -> list[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _header(cells: list[str], path: Path) -> dict[str, int]:
+    titles = [re.sub(r"[\W_]|s$", "", cell.lower()) for cell in cells]
+    columns = {}
+    for name, aliases in _COLUMNS.items():
+        places = [n for n, title in enumerate(titles) if title == name]
+        places = places or [n for n, title in enumerate(titles) if title in aliases]
+        if len(places) > 1:
+            raise ValueError(f"{path} has several {name} columns: call just one of them {name!r}")
+        if places:
+            columns[name] = places[0]
+    return columns
+
+
+def _source(base: Path, cells: list[str], columns: dict[str, int]) -> Source:
+    row = {name: cells[place] for name, place in columns.items() if place < len(cells)}
+    name, label, split = (row.get(key, "") for key in _COLUMNS)
+    if (path := _locate(base, name)) is None:
+        raise ValueError(f"there is no {base / name}" if name else "the path is missing")
+    if split and split.lower() not in SPLITS:
+        raise ValueError(f"the split is {split!r}, not 'train', 'val' or 'test'")
+    found = find_sets(path) if path.is_dir() else [Source(path, [path])]
+    if len(found) > 1:
+        raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
+    label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)  # a spreadsheet's 3.0 is the class 3
+    return Source(path, found[0].files, label or None, SPLITS.get(split.lower()))
+
+
+def _locate(base: Path, name: str) -> Path | None:
+    """The file that a cell names, whichever system's slashes and accents it was typed with."""
+    name = name.replace("\\", "/")
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next((base / n for n in spellings if n and os.path.exists(base / n)), None)  # noqa: PTH110

@@ -1,0 +1,125 @@
+"""Picture and video files become reduced frames, one at a time."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spdjax.data.preprocessing import Preprocessing
+
+MAX_PIXELS = 80_000_000
+
+# Some of these need a Pillow plug-in. They are listed so that they are reported, not passed over.
+PICTURES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+PICTURES |= {".avif", ".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".tga", ".heic", ".heif", ".jxl"}
+VIDEOS = {".mp4", ".avi", ".mkv", ".mov", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
+VIDEOS |= {".ogv", ".3gp", ".mts", ".m2ts"}
+_DRAFT = 4  # a JPEG is decoded at the least scale that leaves this many pixels a reduced one
+_WHOLE = 0.9  # of the length in a video's header, which some containers only estimate
+
+
+def decode(
+    files: Sequence[Path], preprocessing: Preprocessing, threads: int = 0
+) -> Iterator[np.ndarray]:
+    """The frames of one video, or of some pictures. `threads` is the video decoder's; 0 is all."""
+    if files[0].suffix.lower() in VIDEOS:
+        pictures = _video(files[0], preprocessing, threads)
+    else:
+        pages = itertools.chain.from_iterable(_pages(file, preprocessing) for file in files)
+        pictures = itertools.islice(pages, 0, None, preprocessing.step)
+    return map(preprocessing.reduce, pictures)
+
+
+def is_clip(path: Path) -> bool:
+    """Whether a file is a video or an animated GIF, and so a set by itself."""
+    if path.suffix.lower() == ".gif":
+        return len(list(itertools.islice(_pages(path, Preprocessing()), 2))) > 1
+    return path.suffix.lower() in VIDEOS
+
+
+def _pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+    from PIL import Image, ImageSequence
+
+    side = _DRAFT * max(preprocessing.shape[:2])
+    try:
+        with Image.open(path) as file:
+            # The further pages of a phone's JPEG are previews and depth maps.
+            for page in [file] if file.format in ("JPEG", "MPO") else ImageSequence.Iterator(file):
+                _check_pixels(*page.size)
+                page.draft("RGB" if preprocessing.color else "L", (side, side))
+                yield _as_shown(page)
+    except Image.UnidentifiedImageError as error:
+        raise ValueError(f"cannot read {path}: it is damaged, or in an unknown format") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
+
+
+def _as_shown(image: Any) -> np.ndarray:
+    """A picture as a viewer shows it: upright, on white, in 8-bit grey or RGB."""
+    from PIL import Image, ImageOps
+
+    image.load()
+    if image.getexif():
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image, np.float32)
+        white = 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise ValueError(f"its values lie outside 0 to {white}: save the set as a .npy file")
+        return np.rint(values * (255 / white)).astype(np.uint8)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def _video(path: Path, preprocessing: Preprocessing, threads: int) -> Iterator[np.ndarray]:
+    import cv2
+
+    capture = _capture(path, cv2.CAP_PROP_N_THREADS, threads)
+    conversion = cv2.COLOR_BGR2RGB if preprocessing.color else cv2.COLOR_BGR2GRAY
+    count, picture = 0, None
+    try:
+        _check_pixels(*map(capture.get, (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)))
+        while capture.grab():
+            if count % preprocessing.step == 0:
+                decoded, picture = capture.retrieve(picture)
+                if not decoded:
+                    raise ValueError(f"frame {count} is damaged")
+                yield cv2.cvtColor(picture, conversion)
+            count += 1
+        if not count:
+            raise ValueError("it is damaged or empty, or its codec is unknown")
+        promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        if count < _WHOLE * promised and _is_cut_short(path, promised):
+            raise ValueError(f"it is cut short, after {count} of {promised:.0f} frames")
+    except ValueError as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+    finally:
+        capture.release()
+
+
+def _is_cut_short(path: Path, promised: float) -> bool:
+    """Whether packets are missing. A trimmed or variable-rate video also has too few frames."""
+    import cv2
+
+    capture = _capture(path, cv2.CAP_PROP_FORMAT, -1)
+    packets, seconds = 0, 0.0
+    while capture.grab():
+        packets, seconds = packets + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+    return max(packets, seconds * capture.get(cv2.CAP_PROP_FPS) + 1) < _WHOLE * promised
+
+
+def _capture(path: Path, *options: int) -> Any:
+    import cv2
+
+    path.open("rb").close()  # OpenCV does not say why a file will not open
+    name: Any = os.fsencode(path.absolute())  # it crashes on a str that is not valid Unicode
+    return cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
+
+
+def _check_pixels(width: float, height: float) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"it is {width:.0f}×{height:.0f}, and the limit is {MAX_PIXELS:,} pixels")
