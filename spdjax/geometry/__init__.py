@@ -1,0 +1,25 @@
+"""Distances, means and maps of SPD matrices. All are batched, and work under jit, vmap and grad."""
+
+from spdjax.geometry.functions import (
+    METRICS,
+    distance,
+    exp_map,
+    geodesic,
+    log_map,
+    mean,
+    pairwise,
+    tangent_features,
+    transport,
+)
+
+__all__ = [
+    "METRICS",
+    "distance",
+    "exp_map",
+    "geodesic",
+    "log_map",
+    "mean",
+    "pairwise",
+    "tangent_features",
+    "transport",
+]

@@ -1,0 +1,71 @@
+"""The affine-invariant metric: d(A, B) = ‖log(A^-½ B A^-½)‖.
+
+Any square root of the base serves to whiten by it, and Cholesky's is the cheapest.
+"""
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.sparse.linalg import cg
+from jaxtyping import Array, Float
+
+from spdjax.geometry.factors import Matrix, average, cholesky, inverse, sandwich
+from spdjax.geometry.fixed_point import settle
+from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
+from spdjax.linalg import expm, logm, matmul, powm, sqrtm, vech
+from spdjax.linalg.spectrum import decompose
+
+
+def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
+    lower = cholesky(x)
+    return inverse(lower), x + 0 * lax.stop_gradient(lower[..., -1:, -1:])  # NaN unless definite
+
+
+def squared(a: tuple[Matrix, Matrix], b: tuple[Matrix, Matrix]) -> Float[Array, "..."]:
+    return squared_log_norm(sandwich(a[0], b[1]))
+
+
+def geodesic(a: Matrix, b: Matrix, t: Array) -> Matrix:
+    root = cholesky(a)
+    return sandwich(root, expm(t * logm(sandwich(inverse(root), b))))
+
+
+def log_map(x: Matrix, base: Matrix) -> Matrix:
+    root = cholesky(base)
+    return sandwich(root, logm(sandwich(inverse(root), x)))
+
+
+def exp_map(v: Matrix, base: Matrix) -> Matrix:
+    root = cholesky(base)
+    return sandwich(root, expm(sandwich(inverse(root), v)))
+
+
+def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
+    root = cholesky(a)
+    whiten = inverse(root)
+    return sandwich(matmul(root, matmul(sqrtm(sandwich(whiten, b)), whiten)), v)
+
+
+def tangent_features(x: Matrix, base: Matrix) -> Float[Array, "... k"]:
+    return vech(logm(sandwich(powm(base, -0.5), x)))
+
+
+def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
+    return settle(_newton_step, 2, x, weights)
+
+
+def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
+    """The gradient's eigendecompositions give the Hessian too, so a few steps reach the mean."""
+    root = cholesky(mean)
+    white = sandwich(inverse(root), x)
+    values, u, _ = decompose(lax.stop_gradient(white))
+    logs = log_eigenvalues(values)
+    half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
+    curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
+
+    def hessian(e: Matrix) -> Matrix:
+        inner = curvature * matmul(matmul(u.mT, e), u)
+        return average(matmul(matmul(u, inner), u.mT), lax.stop_gradient(weights))
+
+    descent = average(logm(white), weights)
+    step, _ = cg(hessian, descent, tol=float(jnp.finfo(x.dtype).eps) ** 0.5, maxiter=30)
+    return sandwich(root, expm(step))

@@ -1,0 +1,34 @@
+"""Cholesky factors, and the products that the metrics form with them."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from spdjax.linalg import matmul
+
+Matrix = Float[Array, "... d d"]
+
+
+def cholesky(x: Matrix) -> Matrix:
+    """The lower-triangular L with LLᵀ = X, for a symmetric X."""
+    return lax.linalg.cholesky(x.mT, symmetrize_input=False)  # LAPACK's layout: no copy
+
+
+def inverse(lower: Matrix) -> Matrix:
+    """The inverse of a lower-triangular matrix."""
+    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
+    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+def sandwich(a: Matrix, x: Matrix) -> Matrix:
+    """AXAᵀ for a symmetric X, in the order that makes one product of a stack of X."""
+    return matmul(matmul(x, a.mT).mT, a.mT)
+
+
+def diagonal(x: Matrix) -> Float[Array, "... d"]:
+    return jnp.diagonal(x, axis1=-2, axis2=-1)
+
+
+def average(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Float[Array, "d d"]:
+    """The weighted sum of matrices."""
+    return jnp.tensordot(weights, x, 1, precision=lax.Precision.HIGHEST)

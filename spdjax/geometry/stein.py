@@ -1,0 +1,36 @@
+"""The Stein divergence, logdet((A + B)/2) − logdet(AB)/2, whose square root is a distance."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from spdjax.geometry.factors import Matrix, average, cholesky, diagonal, inverse, sandwich
+from spdjax.geometry.fixed_point import settle
+from spdjax.linalg import matmul
+
+Prepared = tuple[Matrix, Float[Array, "... d"]]
+
+
+def prepare(x: Matrix) -> Prepared:
+    return x, diagonal(cholesky(x))
+
+
+def squared(a: Prepared, b: Prepared) -> Float[Array, "..."]:
+    middle = diagonal(cholesky((a[0] + b[0]) / 2))
+    return jnp.maximum(jnp.log(middle / a[1] * (middle / b[1])).sum(-1), 0)
+
+
+def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
+    return settle(_step, 1, x, weights)
+
+
+def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
+    """With P = Σ w (M + X)⁻¹ and M whitened to I, the mean has P = I/2; move to P⁻¹ − I."""
+    root = cholesky(mean)
+    identity = jnp.eye(len(mean), dtype=x.dtype)
+    pull = average(_invert(identity + sandwich(inverse(root), x)), weights)
+    return sandwich(root, _invert(pull) - identity)
+
+
+def _invert(x: Matrix) -> Matrix:
+    half = inverse(cholesky(x))
+    return matmul(half.mT, half)

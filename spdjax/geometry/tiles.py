@@ -1,0 +1,51 @@
+"""Tables of squared distances, in working memory that does not grow with the number of pairs."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from spdjax import devices
+from spdjax.linalg import matmul
+
+# The most items along a tile's side, and the most values in its pairs.
+_CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
+
+
+def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
+    """`squared` between the rows of two pytrees; within one, on half the tiles, mirrored."""
+    within, b = b is None, a if b is None else b
+    n, m = (len(jax.tree.leaves(side)[0]) for side in (a, b))
+    most, values = _CPU_TILE if devices.current().platform == "cpu" else _ACCELERATOR_TILE
+    side = min(most, max(math.isqrt(values // max(x[0].size for x in jax.tree.leaves(a))), 2))
+    grid = np.ones((-(-n // side), -(-m // side)), bool)
+    height, width = -(-n // grid.shape[0]), -(-m // grid.shape[1])
+    corners = np.nonzero(np.triu(grid) if within else grid)
+
+    def rows(items: Any, tile: Array, size: int) -> Any:
+        return jax.tree.map(lambda x: x.take(tile * size + jnp.arange(size), 0, mode="clip"), items)
+
+    @jax.checkpoint
+    def block(corner: tuple[Array, Array]) -> Array:
+        across = jax.vmap(jax.vmap(squared, (None, 0)), (0, None))
+        return across(rows(a, corner[0], height), rows(b, corner[1], width))
+
+    blocks = lax.map(block, corners)
+    whole = jnp.zeros((*grid.shape, height, width), blocks.dtype).at[corners].set(blocks)
+    whole = whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
+    return jnp.triu(whole, 1) + jnp.triu(whole, 1).T if within else whole
+
+
+def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> Float[Array, "n m"]:
+    """The squared distances between vectors, by one product."""
+    within, b = b is None, a if b is None else b
+    centre = lax.stop_gradient(jnp.nanmean(b, 0))  # less cancels near the origin
+    a, b = a - centre, b - centre
+    norms = jnp.sum(a**2, 1)[:, None] + jnp.sum(b**2, 1)
+    squares = jnp.maximum(norms - 2 * matmul(a, b.T), 0)
+    return jnp.where(jnp.eye(len(a), dtype=bool), 0, squares) if within else squares

@@ -1,0 +1,97 @@
+"""The Bures-Wasserstein metric: the cost of optimal transport between centred Gaussians."""
+
+from functools import partial
+
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.ode import odeint
+from jaxtyping import Array, Float
+
+from spdjax.geometry.factors import Matrix, average, cholesky, sandwich
+from spdjax.geometry.fixed_point import settle
+from spdjax.linalg import matmul, sqrtm, sym
+
+
+def prepare(x: Matrix) -> Matrix:
+    return sqrtm(x)
+
+
+def squared(a: Matrix, b: Matrix) -> Float[Array, "..."]:
+    return jnp.sum((a - _aligned(b, a)) ** 2, (-2, -1))
+
+
+def geodesic(a: Matrix, b: Matrix, t: Array) -> Matrix:
+    root = cholesky(a)
+    moved = root + t * _displacement(b, root)
+    return matmul(moved, moved.mT)
+
+
+def log_map(x: Matrix, base: Matrix) -> Matrix:
+    root = cholesky(base)
+    return 2 * sym(matmul(_displacement(x, root), root.mT))
+
+
+def exp_map(v: Matrix, base: Matrix) -> Matrix:
+    return base + v + sandwich(_lyapunov(base, v), base)
+
+
+@partial(jnp.vectorize, signature="(d,d),(d,d),(d,d)->(d,d)")
+def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
+    """There is no closed form. The square roots of the geodesic run along a straight line, and
+    the lift of `v` to them may turn only in ways that leave their squares unchanged."""
+    scale = lax.stop_gradient(jnp.trace(a))  # the solver's tolerance is absolute
+    size = lax.stop_gradient(jnp.abs(v).max()) + jnp.finfo(v.dtype).tiny
+    root = cholesky(a / scale)
+    velocity = _displacement(b / scale, root)
+
+    def turn(lift: Matrix, t: Array, root: Matrix, velocity: Matrix) -> Matrix:
+        here, twist = root + t * velocity, matmul(lift.T, velocity)
+        return matmul(here, _lyapunov(matmul(here.T, here), twist - twist.T))
+
+    start = matmul(_lyapunov(a / scale, v / size), root)
+    tolerance = float(jnp.finfo(v.dtype).eps) ** 0.8
+    times = jnp.arange(2, dtype=v.dtype)
+    lift = odeint(turn, start, times, root, velocity, rtol=tolerance, atol=tolerance)[-1]
+    return 2 * size * sym(matmul(lift, (root + velocity).T))
+
+
+def tangent_features(x: Matrix, base: Matrix) -> Float[Array, "... d*d"]:
+    return lax.collapse(_displacement(x, cholesky(base)), -2)
+
+
+def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
+    return settle(_step, 1, x, weights)
+
+
+def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
+    """Álvarez-Esteban et al. 2016."""
+    root = cholesky(mean)
+    moved = root + average(_displacement(x, root), weights)
+    return matmul(moved, moved.T)
+
+
+def _aligned(root: Matrix, target: Matrix) -> Matrix:
+    """`root` times the rotation, held constant, that brings it nearest to `target`."""
+    u, _, vt = jnp.linalg.svd(lax.stop_gradient(matmul(root.mT, target)))
+    return matmul(root, matmul(u, vt))
+
+
+def _displacement(x: Matrix, root: Matrix) -> Matrix:
+    """The way from `root` to the nearest square root of X."""
+    nearest = _aligned(cholesky(x), root)
+    # The rotation's derivative is that of a Newton step toward a symmetric overlap.
+    overlap = matmul(nearest.mT, root)
+    spin = _lyapunov(lax.stop_gradient(sym(overlap)), overlap - overlap.mT)
+    return nearest + matmul(nearest, spin - lax.stop_gradient(spin)) - root
+
+
+def _lyapunov(x: Matrix, v: Matrix) -> Matrix:
+    """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
+    values, u = jnp.linalg.eigh(lax.stop_gradient(x))
+
+    def solve(_: object, e: Matrix) -> Matrix:
+        inner = matmul(u.mT, matmul(e, u)) / (values[..., :, None] + values[..., None, :])
+        return matmul(u, matmul(inner, u.mT))
+
+    v = jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape))
+    return lax.custom_linear_solve(lambda s: matmul(x, s) + matmul(s, x), v, solve, symmetric=True)
