@@ -1,5 +1,6 @@
 """Queries that know their distance to packed codes, and the encoders that make them."""
 
+import functools
 from typing import Any, Protocol
 
 import jax.numpy as jnp
@@ -41,7 +42,8 @@ class Lookup(struct.PyTreeNode):
 
     def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Array, "queries rows"]:
         tables = jnp.asarray(self.tables, jnp.float32)
-        return tables[..., jnp.arange(tables.shape[-2]), as_bytes(codes)].sum(-1)
+        terms = (tables[..., m, byte] for m, byte in enumerate(as_bytes(codes).T))
+        return functools.reduce(jnp.add, terms)  # in the order of every scan, to round as they do
 
 
 Queries = Hamming | SphericalHamming | Lookup

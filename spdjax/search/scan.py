@@ -1,0 +1,116 @@
+"""The scan as array code, and exact top-k as a pure JAX function."""
+
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
+
+from spdjax.codes import as_bytes
+from spdjax.distances import Hamming, Lookup, Queries
+from spdjax.search.queries import as_queries, check_match, entries, far, in_words, padding
+from spdjax.search.selection import MAX_FUSED_RUN, nearest, run_length
+
+WORK = 2**25  # distances that `top_k` holds at a time
+
+
+class ArrayScan(NamedTuple):
+    """A scan in NumPy or JAX, of a whole number of runs."""
+
+    queries: Queries
+    words: UInt[Any, "words rows"]
+    allowed: Bool[Any, " rows"] | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.words.shape[1]
+
+    def minima(self, run: int) -> Any:
+        return self._distances(run, None).min(-1)
+
+    def rescore(self, runs: Any, run: int) -> Any:
+        return self._distances(run, runs).reshape(len(runs), -1)
+
+    def _distances(self, run: int, runs: Any) -> Real[Any, "queries runs run"]:
+        """To each query's `runs`; or to all of them, given None."""
+        xp, queries = self.words.__array_namespace__(), entries(self.queries)
+        words = [word.reshape(-1, run)[runs] for word in self.words]
+
+        def total(terms: Any) -> Any:
+            return functools.reduce(operator.add, terms)
+
+        def count(join: Any) -> Any:
+            joined = (join(queries[:, w, None, None], word) for w, word in enumerate(words))
+            return total(xp.bitwise_count(bits).astype(np.int32) for bits in joined)
+
+        if isinstance(self.queries, Lookup) and runs is None:
+            distances = total(queries[:, m, byte[0]] for m, byte in enumerate(words))
+        elif isinstance(self.queries, Lookup):
+            each = np.arange(len(queries), dtype=np.int32)[:, None, None]
+            distances = total(queries[each, m, byte] for m, byte in enumerate(words))
+        elif isinstance(self.queries, Hamming):
+            distances = count(operator.xor)
+        else:
+            shared = count(operator.and_).astype(np.float32)
+            distances = count(operator.xor).astype(np.float32) / (shared + 0.1)
+        if self.allowed is None:
+            return distances
+        return xp.where(self.allowed.reshape(-1, run)[runs], distances, far(self.queries))
+
+
+def top_k(
+    queries: Queries | UInt8[ArrayLike, "queries bytes"],
+    codes: UInt8[ArrayLike, "rows bytes"],
+    k: int,
+    allowed: Bool[ArrayLike, " rows"] | None = None,
+) -> tuple[Real[Array, "queries k"], Int32[Array, "queries k"]]:
+    """`(distances, rows)` of each query's `k` nearest `codes`, by distance and then row.
+
+    This is a pure function, for use under `jit` and `vmap` with `k` static. `queries` is one of
+    `spdjax.distances`, or codes. Short results end in row -1.
+    """
+    queries, codes = as_queries(queries), as_bytes(codes)
+    check_match(queries, codes)
+    check_k(k)
+    if allowed is not None:
+        allowed = jnp.asarray(allowed)
+        if (allowed.dtype, allowed.shape) != (bool, codes.shape[:1]):
+            raise ValueError(
+                f"allowed must be a bool for each of {len(codes)} codes, but is {allowed.dtype} of "
+                f"shape {allowed.shape}"
+            )
+    return _top_k(queries, codes, int(k), allowed)
+
+
+def check_k(k: int) -> None:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def _top_k(queries: Queries, codes: Array, k: int, allowed: Array | None) -> tuple[Array, Array]:
+    rows = max(len(codes), k)
+    run = min(run_length(rows, k), MAX_FUSED_RUN)
+    if spare := rows + -rows % run - len(codes):
+        allowed = jnp.pad(jnp.ones(len(codes), bool) if allowed is None else allowed, (0, spare))
+        codes = jnp.pad(codes, [(0, spare), (0, 0)])
+    queries, words = in_words(queries, codes)
+    words = lax.optimization_barrier(words.T)
+
+    def search(tile: Queries) -> tuple[Array, Array]:
+        distances, found = nearest(ArrayScan(tile, words, allowed), k, run)
+        real = distances < far(tile)
+        return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, found, -1)
+
+    count = len(entries(queries))
+    tiles = max(-(-count * (rows // run + k * run) // WORK), 1)
+    tiles = min(tiles, max(count, 1))
+    size = max(-(-count // tiles), 1)
+    spares = [(0, tiles * size - count)] + [(0, 0)] * (entries(queries).ndim - 1)
+    tiled = jnp.pad(entries(queries), spares).reshape(tiles, size, *entries(queries).shape[1:])
+    distances, found = lax.map(search, type(queries)(tiled))
+    return distances.reshape(-1, k)[:count], found.reshape(-1, k)[:count]

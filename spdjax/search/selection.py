@@ -1,0 +1,116 @@
+"""The selection algorithm, written once for NumPy and JAX.
+
+Sorting is what costs, so its input is shrunk first, exactly: take the least distance in each run of
+rows, keep the k best runs, and score those alone again. Each kept run holds a row that precedes
+every row of a dropped run, so the k nearest rows are all in kept runs, ties included.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Int, Real
+
+Found = tuple[Real[Any, "queries k"], Int[Any, "queries k"]]  # distances and rows
+
+MAX_FUSED_RUN = 32  # XLA splits longer reductions, and then stores every distance
+
+
+class Scan(Protocol):
+    """The distances from some queries to rows of codes. Rows past the end are farther than any."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def minima(self, run: int) -> Real[Any, "queries runs"]:
+        """The least distance in each run of `run` consecutive rows."""
+
+    def rescore(self, runs: Int[Any, "queries k"], run: int) -> Real[Any, "queries k*run"]:
+        """The distance to every row of each query's chosen `runs`."""
+
+
+def nearest(scan: Scan, k: int, run: int) -> Found:
+    """Each query's `k` nearest rows, ordered by distance and then row. `k` is at most the rows."""
+    if k * run >= scan.rows or run == 1:
+        return smallest(scan.minima(1), k)
+    runs = smallest(scan.minima(run), k)[1]
+    xp = runs.__array_namespace__()
+    runs = xp.sort(runs, axis=-1)
+    distances, places = smallest(scan.rescore(runs, run), k)
+    return distances, take(runs, places // run) * run + places % run
+
+
+def run_length(rows: int, k: int) -> int:
+    """The power of two that best balances `rows / run` minima against `k * run` rescored rows."""
+    return 1 << max(round(math.log2(rows / k) / 2), 0)
+
+
+def merge(parts: Sequence[Found], k: int) -> Found:
+    """The `k` nearest of the results for consecutive parts of a database."""
+    if len(parts) == 1 and parts[0][0].shape[1] <= k:
+        return parts[0]
+    distances, rows = (np.concatenate(column, axis=1) for column in zip(*parts, strict=True))
+    distances, places = smallest(distances, min(k, distances.shape[1]))
+    return distances, take(rows, places)
+
+
+def take(values: Any, places: Int[Any, "queries k"]) -> Any:
+    """`values[q, places[q]]` for each query."""
+    return values[np.arange(len(places), dtype=np.int32)[:, None], places]
+
+
+def smallest(values: Real[Any, "queries n"], k: int) -> Found:
+    """The `k` least values in each row with their places, by value and then place."""
+    if isinstance(values, np.ndarray):
+        return _smallest_on_host(values, k)
+    floats = values.astype(jnp.float32)  # the one type for which `lax.top_k` is fast
+    run = min(run_length(values.shape[1], k), MAX_FUSED_RUN)
+    if run > 4:
+        least, places = nearest(_Stored(floats), k, run)
+    else:
+        negated, places = lax.top_k(-floats, k)
+        least = -negated
+    return least.astype(values.dtype), places
+
+
+def _smallest_on_host(values: np.ndarray, k: int) -> Found:
+    """Join each value and its place into one integer, which NumPy sorts with vector instructions."""
+    width = values.shape[1]
+    shift = width.bit_length()
+    if values.dtype.kind == "f":
+        bits = values.view(np.int32)
+        keys = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) if bits.min() < 0 else bits
+    else:
+        keys = values
+    dtype = np.int32 if keys is values and keys.max() < 1 << (31 - shift) else np.int64
+    keys = np.left_shift(keys, shift, dtype=dtype)
+    keys |= np.arange(width, dtype=dtype)
+    if width > max(256, 2 * k):
+        keys.partition(k - 1)
+        keys = keys[:, :k]
+    keys.sort()
+    places = keys[:, :k] & ((1 << shift) - 1)
+    return take(values, places), places
+
+
+class _Stored(NamedTuple):
+    """A scan of distances that are already known, so that the algorithm can shrink them in turn."""
+
+    values: Real[Array, "queries n"]
+
+    @property
+    def rows(self) -> int:
+        return self.values.shape[1]
+
+    def minima(self, run: int) -> Array:
+        return self._runs(run).min(-1)
+
+    def rescore(self, runs: Array, run: int) -> Array:
+        return take(self._runs(run), runs).reshape(len(runs), -1)
+
+    def _runs(self, run: int) -> Array:
+        padded = jnp.pad(self.values, [(0, 0), (0, -self.rows % run)], constant_values=np.inf)
+        return padded.reshape(len(padded), -1, run)
