@@ -13,7 +13,16 @@ _SYSTEM = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "l
 _FRAMES = re.compile(r"images?|imgs?|frames?|rgb|colou?r", re.IGNORECASE)
 _MASKS = re.compile(r"(.*[\W_])?(masks?|maps?|seg\w*|annot\w*|labels?|gt|depth|thumb\w*)", re.I)
 _MOST_ASIDES = 3
-_LAYOUT = "expected class/set/frame.jpg or class/clip.mp4, optionally under train/ and test/"
+
+
+class AmbiguousLabels(ValueError):
+    """The sets in a folder are clear, but which folders name their classes is not."""
+
+    def __str__(self) -> str:
+        return (
+            f"the labels are ambiguous: {self.args[0]}. Arrange the sets as class/set/frame.jpg or "
+            "class/clip.mp4, optionally under train/ and test/, or list them in a CSV file"
+        )
 
 
 def find_sets(root: Path) -> list[Source]:
@@ -40,7 +49,7 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
     usual = next(s for s, place in zip(sources, places, strict=True) if len(place) == depth)
     for source, place in zip(sources, places, strict=True):
         if len(place) != depth:
-            raise _ambiguous(f"{source.path} and {usual.path} lie at different depths")
+            raise AmbiguousLabels(f"{source.path} and {usual.path} lie at different depths")
     levels = [[place[level] for place in places] for level in range(depth - 1)]
     while len(levels) > 1 and len(set(levels[0])) == 1 and not _is_split(levels[0]):
         levels.pop(0)  # a wrapper, as unpacking an archive leaves
@@ -49,7 +58,7 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
         [SPLITS[n.lower()] for n in levels.pop(0)] if levels and _is_split(levels[0]) else blank
     )
     if len(levels) > 1:
-        raise _ambiguous(f"any of the folders above {usual.path} could be its class")
+        raise AmbiguousLabels(f"any of the folders above {usual.path} could be its class")
     labels = (
         levels[0] if levels else blank if is_train is blank else _suffix_labels(sources) or blank
     )
@@ -130,10 +139,3 @@ def _suffix_labels(sources: list[Source]) -> list[str] | None:
     # Numbers that do not repeat within a folder count files, as in clip_1.npy and clip_2.npy.
     classes = {(source.path.parent, label) for source, label in zip(sources, labels, strict=False)}
     return labels if len(labels) == len(sources) > len(classes) else None
-
-
-def _ambiguous(cause: str) -> ValueError:
-    return ValueError(
-        f"the layout is ambiguous: {cause}; {_LAYOUT}. Move the sets, list them in a CSV file, "
-        "or read them as unlabelled"
-    )

@@ -53,7 +53,7 @@ def load(
     if labelled:
         columns |= {"labels": None if labels is None else as_labels(labels), "is_train": is_train}
 
-    if _are_matrices(items):
+    if axis is None and _are_matrices(items):
         if not isinstance(items, np.ndarray) or np.iscomplexobj(items):
             arrays = list(track(read_matrices(items, names), "Reading", progress, len(items)))
             shape = _common_shape([array.shape for array in arrays], names)

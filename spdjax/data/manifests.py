@@ -20,6 +20,7 @@ _COLUMNS = {
     "label": {"label", "class", "classname", "category", "target"},
     "split": {"split", "subset", "partition"},
 }
+_NO_VALUE = re.compile(r"NaN|NULL|#?(?i:n/a)|#[A-Z/0]+[!?]")  # as tables mark a gap or an error
 _INDEX_BYTES = 2**20  # a larger MATLAB file holds data, and is not read twice
 _Row = tuple[int, list[str]]  # a line number, and that line's cells
 
@@ -47,7 +48,8 @@ def read_manifest(path: Path) -> list[Source]:
             raise ValueError(f"{path}, line {blank[0]}: the {title} is missing")
     spellings: dict[str, str] = {}
     for line, label in zip(lines.values(), (source.label or "" for source in sources), strict=True):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(key, label)) != label:
             raise ValueError(f"{path}, line {line}: {label!r} is spelled {other!r} above it")
     return sources
 
@@ -109,7 +111,7 @@ def _rows(text: str, delimiter: str) -> list[_Row]:
 
 
 def _header(cells: list[str], path: Path) -> dict[str, int]:
-    titles = [re.sub(r"[\W_]|s$", "", cell.lower()) for cell in cells]
+    titles = [re.sub(r"[\W_]|(?<!s)s$", "", cell.lower()) for cell in cells]
     columns = {}
     for name, aliases in _COLUMNS.items():
         places = [n for n, title in enumerate(titles) if title == name]
@@ -131,6 +133,7 @@ def _source(base: Path, cells: list[str], columns: dict[str, int]) -> Source:
     found = find_sets(path) if path.is_dir() else [Source(path, [path])]
     if len(found) > 1:
         raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
+    label = "" if _NO_VALUE.fullmatch(label) else unicodedata.normalize("NFC", label)
     label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)  # a spreadsheet's 3.0 is the class 3
     return Source(path, found[0].files, label or None, SPLITS.get(split.lower()))
 

@@ -26,8 +26,9 @@ def as_labels(values: Sequence[object] | np.ndarray) -> np.ndarray:
     if column.dtype.kind in "bi":
         return column
     if column.dtype.kind in "uf":
-        whole = np.isfinite(column).all() and (column == column.round()).all()
-        return column.astype(np.int64) if whole else column
+        for row in np.flatnonzero(~np.isfinite(column))[:1]:
+            raise ValueError(f"label {row} of {len(column)} is missing: it is {column[row]}")
+        return column.astype(np.int64) if (column == column.round()).all() else column
     texts = [unicodedata.normalize("NFC", text.strip()) for text in column.astype(str)]
     plain = all(text.isdecimal() and len(text) < 10 and str(int(text)) == text for text in texts)
     return np.array(texts).astype(np.int64 if plain else str)

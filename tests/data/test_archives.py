@@ -1,0 +1,250 @@
+import h5py
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from spdjax import data
+
+LABELS = np.array([1, 1, 2, 2, 3])
+
+
+@pytest.fixture
+def spd(rng):
+    frames = rng.normal(size=(5, 9, 4))
+    return np.float32(frames.mT @ frames)
+
+
+@pytest.fixture
+def ragged(rng):
+    return [np.float32(rng.normal(size=(length, 4))) for length in (3, 4, 7, 2, 5)]
+
+
+def cell(arrays):
+    cells = np.empty(len(arrays), object)
+    for row, array in enumerate(arrays):
+        cells[row] = array
+    return cells
+
+
+def save_v73(path, variables):
+    """Write what MATLAB's `save -v7.3` does: HDF5 with reversed axes, after a 512-byte header."""
+
+    def write(group, name, value):
+        if isinstance(value, dict):
+            inner = group.create_group(name)
+            return [write(inner, *field) for field in value.items()]
+        if isinstance(value, str):
+            group[name] = np.uint16([[ord(letter)] for letter in value])
+            group[name].attrs["MATLAB_class"] = np.bytes_("char")
+        elif value.dtype == object:
+            refs = group.file.require_group("#refs#")
+            links = [[write(refs, str(len(refs)), item).ref] for item in value]
+            group.create_dataset(name, data=links, dtype=h5py.ref_dtype)
+        else:
+            group[name] = np.atleast_2d(value).T
+        return group[name]
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for item in variables.items():
+            write(file, *item)
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+matlab = pytest.mark.parametrize("save", [savemat, save_v73])
+
+
+def test_frames_with_offsets(tmp_path, pixels):
+    frames = pixels.reshape(-1, 20, 20)
+    columns = {"labels": ["a", "b", "a"], "is_train": [True, False, True], "names": list("xyz")}
+    np.savez(tmp_path / "any.npz", frames=frames, offsets=[0, 2, 7, 12], **columns)
+    sets = data.load(tmp_path)
+    np.testing.assert_array_equal(sets[1], frames[2:7], strict=True)
+    assert (sets.labels.tolist(), sets.is_train.tolist()) == (columns["labels"], [1, 0, 1])
+    assert sets.names[1].endswith("any.npz#y")
+
+
+def test_pictures_in_arrays_are_reduced_only_on_request(tmp_path, pixels, write_set):
+    frames = pixels[0, :, :8, :10]
+    np.save(tmp_path / "clip.npy", frames)
+    assert data.load(tmp_path / "clip.npy").preprocessing.size == (8, 10)
+    settings = data.Preprocessing(size=4, equalize=True)
+    expected = data.load(write_set(tmp_path / "set", frames), settings).frames
+    np.testing.assert_array_equal(data.load(tmp_path / "clip.npy", settings).frames, expected)
+
+
+def test_stacks(tmp_path, spd):
+    np.save(tmp_path / "matrices.npy", spd)
+    np.testing.assert_array_equal(data.load(tmp_path / "matrices.npy").matrices, spd)
+    np.savez(
+        tmp_path / "halves.npz",
+        X_train=spd[:3, :3],
+        y_train=LABELS[:3],
+        X_test=spd[3:, :3],
+        y_test=LABELS[3:],
+    )
+    sets = data.load(tmp_path / "halves.npz")
+    np.testing.assert_array_equal(sets[4], spd[4, :3])
+    assert (sets.labels.tolist(), sets.is_train.sum()) == (LABELS.tolist(), 3)
+
+
+@matlab
+def test_a_struct_with_trials_last_and_indices_from_one(tmp_path, spd, save):
+    fields = {
+        "data": np.moveaxis(spd, 0, -1),
+        "labels": LABELS * 1.0,
+        "idxTraining": np.array([1.0, 5]),
+    }
+    save(tmp_path / "any.mat", {"study": fields | {"chanList": cell(["Fz", "Cz", "C3", "C4"])}})
+    sets = data.load(tmp_path / "any.mat")
+    np.testing.assert_array_equal(sets.matrices, spd)
+    np.testing.assert_array_equal(sets.labels, LABELS, strict=True)
+    assert sets.is_train.tolist() == [True, False, False, False, True]
+
+
+@matlab
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_cells_of_frames_in_rows_or_columns(tmp_path, ragged, save, turn):
+    labels = ["up", "down", "up", "up", "é"]
+    save(tmp_path / "any.mat", {"sets": cell([*map(turn, ragged)]), "labels": cell(labels)})
+    sets = data.load(tmp_path / "any.mat")
+    np.testing.assert_array_equal(sets.frames, np.concatenate(ragged))
+    assert sets.labels.tolist() == labels
+
+
+def test_matlab_sets_of_one_shape_need_the_frames_axis(tmp_path, spd):
+    savemat(tmp_path / "any.mat", {"train": cell(spd[:3, :3]), "test": cell(spd[3:, :3])})
+    with pytest.raises(ValueError, match="could hold 3 frames or 4"):
+        data.load(tmp_path)
+    sets = data.load(tmp_path, data.Preprocessing(frames_axis="last"))
+    np.testing.assert_array_equal(sets[4], spd[4, :3].T)
+    assert sets.labels is None
+
+
+def test_the_published_eth80_file(tmp_path, rng):
+    halves = rng.random((2, 40, 9, 41))
+    save_v73(tmp_path / "any.mat", {"ETH_train": cell(halves[0]), "ETH_test": cell(halves[1])})
+    train, test = data.load(tmp_path).split()
+    np.testing.assert_allclose(test[7], halves[1, 7].T, rtol=1e-6)
+    assert train.labels.tolist() == test.labels.tolist() == np.arange(8).repeat(5).tolist()
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "mat"])
+def test_a_file_for_each_set(tmp_path, ragged, suffix):
+    save = {
+        "npy": np.save,
+        "npz": np.savez,
+        "mat": lambda path, x: savemat(path, {"f": x, "fps": 25}),
+    }
+    for row, (frames, label) in enumerate(zip(ragged, LABELS, strict=True)):
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        save[suffix](tmp_path / str(label) / f"{row}.{suffix}", frames)
+    sets = data.load(tmp_path)
+    np.testing.assert_array_equal(sets.frames, np.concatenate(ragged))
+    np.testing.assert_array_equal(sets.labels, LABELS)
+    query = data.load(tmp_path / "2" / f"2.{suffix}", sets.preprocessing)
+    np.testing.assert_array_equal(query.frames, ragged[2])
+
+
+def test_huangs_afew_layout_with_and_without_its_index(tmp_path, spd):
+    sides = ["train", "train", "train", "val", "val"]
+    names = [
+        f"{side}/{label}/{row}_1.mat"
+        for row, (side, label) in enumerate(zip(sides, LABELS, strict=True))
+    ]
+    for name, matrix in zip(names, spd, strict=True):
+        (tmp_path / "faces" / name).parent.mkdir(parents=True, exist_ok=True)
+        savemat(tmp_path / "faces" / name, {"Y1": matrix})
+    sets = data.load(tmp_path)
+    np.testing.assert_array_equal(sets.matrices, spd)
+    assert (sets.labels.tolist(), sets.is_train.sum()) == (LABELS.tolist(), 3)
+
+    listed = cell([name.replace("/", "\\") for name in names[::-1]])
+    index = {"name": listed, "label": LABELS[::-1], "set": [2, 2, 1, 1, 1]}
+    savemat(tmp_path / "any.mat", {"spd_train": {"spdDir": ".\\stale", "spd": index}})
+    for path in (tmp_path, tmp_path / "any.mat"):
+        sets = data.load(path)
+        np.testing.assert_array_equal(sets.matrices, spd[::-1])
+        assert (sets.labels[0], sets.is_train[0], sets.is_train[-1]) == (3, False, True)
+    (tmp_path / "faces" / names[-1]).unlink()
+    with pytest.raises(FileNotFoundError, match="index of 5 files"):
+        data.load(tmp_path)
+
+
+def test_brookss_afew_layout(tmp_path, spd):
+    for side in ("train", "val"):
+        (tmp_path / "afew" / side).mkdir(parents=True)
+        for row, (matrix, label) in enumerate(zip(spd, LABELS, strict=True)):
+            np.save(tmp_path / "afew" / side / f"{row}_7_{label}.npy", matrix + 0j)
+    train, test = data.load(tmp_path).split()
+    np.testing.assert_array_equal(train.matrices, spd)
+    np.testing.assert_array_equal(test.labels, LABELS)
+
+
+def test_numbered_files_are_not_taken_for_labels(tmp_path, ragged):
+    (tmp_path / "train").mkdir()
+    for row, frames in enumerate(ragged):
+        np.save(tmp_path / "train" / f"clip_{row}.npy", frames)
+    assert data.load(tmp_path).labels is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda x: x * np.nan, "NaN"),
+        (lambda x: -x, "not positive"),
+        (np.triu, "not a symmetric"),
+        (lambda x: x * 1j, "complex"),
+        (lambda x: x[:3, :3], "shape"),
+    ],
+)
+def test_a_bad_matrix_is_named(tmp_path, spd, spoil, message):
+    for row, matrix in enumerate(spd):
+        np.save(tmp_path / f"m{row}.npy", spoil(matrix) if row == 3 else matrix)
+    with pytest.raises(ValueError, match=rf"m3\.npy.*{message}"):
+        data.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"a": np.eye(3), "b": np.eye(3)}, "ambiguous: it holds a, b"),
+        ({"labels": LABELS}, "no frames or matrices"),
+        ({"x": np.ones((4, 2, 3)), "labels": LABELS}, "4 sets in `x`, but 5 labels"),
+        ({"x": np.ones((4, 3)), "offsets": [0, 9]}, "offsets"),
+        ({"x": np.ones((4, 3)), "offsets": [0, 3, 1, 4]}, "#1 has no frames"),
+        ({"x": np.ones((5, 2, 3)), "labels": [1, 2, np.nan, 1, 2]}, "label 2 .* missing"),
+        ({"x": cell([np.ones((2, 3))])}, "Python objects"),
+        ({"x": np.ones((2, 5000))}, "limit is 4,096"),
+    ],
+)
+def test_unusable_archives(tmp_path, variables, message):
+    np.savez(tmp_path / "bad.npz", **variables)
+    with pytest.raises(ValueError, match=message):
+        data.load(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "mat"])
+@pytest.mark.parametrize("kept", [0, 3, 150, 300])
+def test_cut_files_are_named(tmp_path, spd, suffix, kept):
+    path = tmp_path / f"cut.{suffix}"
+    {"npy": np.save, "npz": np.savez, "mat": lambda p, x: savemat(p, {"x": x})}[suffix](path, spd)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(ValueError, match=rf"cannot read .*cut\.{suffix}"):
+        data.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "features", "classes", "training"),
+    [
+        ("fpha", 1175, 63, 45, 600),
+        ("hockey", 1000, 400, 2, 800),
+        ("eth80", 80, 400, 8, None),
+        ("eth80_20x20", 80, 400, 8, 40),
+        ("eeg", 576, 22, 4, 288),
+    ],
+)
+def test_real_data(real_data, name, count, features, classes, training):
+    sets = data.load(real_data / name)
+    assert (len(sets), sets.features, len(set(sets.labels))) == (count, features, classes)
+    assert training == (None if sets.is_train is None else sets.is_train.sum())

@@ -1,0 +1,154 @@
+import os
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from spdjax import data
+from spdjax.data import media
+
+
+def smooth(count, side=48):
+    """Frames that survive lossy codecs."""
+    time, y, x = np.ogrid[:count, :side, :side]
+    return (128 + 90 * np.sin(x / 9 + time / 3) * np.cos(y / 14)).astype(np.uint8)
+
+
+def turned(frame):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be turned clockwise
+    return Image.fromarray(np.rot90(frame)), {"exif": exif}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "variant"),
+    [
+        ("png", lambda f: (Image.fromarray(f).convert("RGB"), {})),
+        ("png", lambda f: (Image.fromarray(f).convert("RGBA"), {})),
+        ("png", lambda f: (Image.fromarray(f).convert("LA"), {})),
+        ("gif", lambda f: (Image.fromarray(f).convert("P"), {})),
+        ("png", lambda f: (Image.fromarray(f.astype(np.uint16) * 257), {})),
+        ("pgm", lambda f: (Image.fromarray(f.astype(np.uint16) * 257), {})),
+        ("tif", lambda f: (Image.fromarray(f / np.float32(255)), {})),
+        ("tif", lambda f: (Image.fromarray(f).convert("CMYK"), {})),
+        ("BMP", lambda f: (Image.fromarray(f.repeat(3, 0).repeat(2, 1)), {})),
+        ("png", turned),
+        ("tif", turned),
+    ],
+)
+def test_every_kind_of_picture_gives_the_same_frame(tmp_path, pixels, write_set, suffix, variant):
+    write_set(tmp_path, pixels[0, :2])
+    image, options = variant(pixels[0, 2])
+    image.save(tmp_path / f"frame2.{suffix}", **options)
+    np.testing.assert_array_equal(data.load(tmp_path).frames, pixels[0])
+
+
+def test_a_large_turned_jpeg_matches_a_full_decode(tmp_path):
+    frame = np.asarray(Image.fromarray(smooth(1)[0]).resize((640, 400)))
+    image, options = turned(frame)
+    image.convert("RGB").save(tmp_path / "photo.jpg", quality=95, **options)
+    expected = frame.reshape(20, 20, 20, 32).mean((1, 3))
+    np.testing.assert_allclose(data.load(tmp_path).frames[0], expected, atol=2)
+
+
+def test_what_is_hidden_by_transparency_does_not_count(tmp_path, rng):
+    hidden = np.dstack([rng.integers(0, 256, (20, 20, 3)), np.zeros((20, 20))])
+    Image.fromarray(hidden.astype(np.uint8)).save(tmp_path / "clear.png")
+    assert (data.load(tmp_path).frames == 255).all()
+
+
+def test_an_animated_gif_is_a_clip(tmp_path, pixels):
+    for label, frames in zip("ab", pixels, strict=False):
+        first, *rest = map(Image.fromarray, frames)
+        (tmp_path / label).mkdir()
+        first.save(tmp_path / label / "clip.gif", save_all=True, append_images=rest)
+    sets = data.load(tmp_path)
+    assert sets.labels.tolist() == ["a", "b"]
+    np.testing.assert_array_equal(sets[1], pixels[1])
+
+
+def test_preprocessing(tmp_path, rng, write_set):
+    frames = rng.integers(100, 140, (5, 8, 12, 3), np.uint8)
+    write_set(tmp_path, frames)
+    sets = data.load(tmp_path, data.Preprocessing(size=(4, 6), color=True, step=2))
+    expected = frames[::2].reshape(3, 4, 2, 6, 2, 3).mean((2, 4))
+    np.testing.assert_allclose(sets.frames, expected, atol=0.5)
+    equalised = data.load(tmp_path, data.Preprocessing(size=8, equalize=True))[0]
+    assert (equalised.min((1, 2)) == 0).all() and (equalised.max((1, 2)) == 255).all()
+
+
+@pytest.mark.parametrize("bad", [{"size": 0}, {"size": (1, 2, 3)}, {"step": 0}, {"frames_axis": 1}])
+def test_bad_preprocessing(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        data.Preprocessing(**bad)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "b.AVI", "grüße 100%d.mkv", "d.mov"])
+def test_videos_give_the_frames_that_pictures_do(tmp_path, write_video, write_set, name):
+    write_video(tmp_path / "clips" / "wave" / name, smooth(12))
+    Image.new("L", (4, 4)).save((tmp_path / "clips" / "wave" / name).with_suffix(".jpg"))
+    pictures = data.load(write_set(tmp_path / "pictures", smooth(12)))
+    clips = data.load(tmp_path / "clips")
+    assert clips.labels.tolist() == ["wave"]
+    assert np.abs(clips.frames - pictures.frames.astype(int)).mean() < 4
+    stepped = data.load(tmp_path / "clips", data.Preprocessing(step=5))
+    np.testing.assert_array_equal(stepped.frames, clips.frames[::5])
+
+
+def test_a_video_whose_name_is_not_unicode(tmp_path, write_video):
+    path = write_video(tmp_path / "clip.mp4", smooth(3))
+    try:
+        path.rename(tmp_path / os.fsdecode(b"caf\xe9.mp4"))
+    except OSError:
+        pytest.skip("this file system takes only Unicode names")
+    assert data.load(tmp_path).lengths.tolist() == [3]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "avi", "mkv"])
+def test_a_cut_video_is_named(tmp_path, write_video, rng, suffix):
+    path = write_video(tmp_path / f"cut.{suffix}", rng.integers(0, 256, (40, 48, 48), np.uint8))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ValueError, match=rf"cannot read .*cut\.{suffix}"):
+        data.load(path)
+
+
+@pytest.mark.parametrize("kept", [0, 200])
+def test_a_damaged_picture_is_named(clean, kept):
+    path = clean / "dog" / "1" / "frame1.png"
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(ValueError, match=r"cannot read .*dog.1.frame1\.png"):
+        data.load(clean)
+
+
+def test_limits(clean, monkeypatch):
+    with pytest.raises(ValueError, match=r"4,225 features.*limit is 4,096"):
+        data.load(clean, data.Preprocessing(size=65))
+    monkeypatch.setattr(media, "MAX_PIXELS", 399)
+    with pytest.raises(ValueError, match=r"frame0\.png: it is 20×20, and the limit"):
+        data.load(clean)
+
+
+def test_a_video_streams(tmp_path, write_video):
+    path = write_video(tmp_path / "long.avi", list(smooth(5, 160)) * 100)
+    tracemalloc.start()
+    sets = data.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert sets.lengths.tolist() == [500]
+    assert peak < 500 * 160 * 160 / 8
+
+
+def test_a_function_turns_frames_into_features(clean, pixels):
+    def embed(frames):
+        assert threading.current_thread() is threading.main_thread()
+        assert frames.shape == (3, 100, 100, 3)
+        return frames.mean((1, 2))
+
+    sets = data.load(clean, data.Preprocessing(size=100, color=True), features=embed)
+    np.testing.assert_allclose(sets.frames[:, 0], pixels.mean((2, 3)).ravel(), rtol=1e-5)
+    with pytest.raises(ValueError, match="pass that function"):
+        data.load(clean, sets.preprocessing)
+    with pytest.raises(ValueError, match=r"into shape \(3,\)"):
+        data.load(clean, features=lambda frames: frames.mean((1, 2)))
