@@ -1,19 +1,17 @@
 """Search on the CPU's cores, straight from the index's own memory."""
 
-import functools
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from spdjax.distances import Lookup, Queries
 from spdjax.search.queries import entries, in_words, part, slices
 from spdjax.search.scan import ArrayScan
-from spdjax.search.selection import Found, Scan, merge, nearest, run_length
+from spdjax.search.selection import Found, join, merge, nearest, run_length
+from spdjax.search.threads import parallel_map
 
 BLOCK_BYTES = 2**26  # of codes searched at a time
-WORK = 2**22  # distances held at a time, by all threads together
-THREADED = 2**21  # bytes compared, above which a second thread pays for waking it
+WORK = 2**23  # distances held at a time, by all threads together
+CACHED = 2**18  # distances that one thread aims to hold, so that they stay in its cache
+THREADED = 12 * 2**20  # bytes compared, above which a second thread pays for waking it
 # Loading the kernels costs a good part of a second, and compiling them once a little more. NumPy
 # does the scan until a call compares this many bytes, or earlier calls together have.
 WORTH_KERNELS_AT_ONCE = 2**27
@@ -38,61 +36,48 @@ def search(queries: Queries, codes: np.ndarray, k: int, allowed: np.ndarray | No
 
 def distances(queries: Queries, codes: np.ndarray) -> np.ndarray:
     """The whole (queries, rows) matrix."""
-    return _scan(queries, codes, _worth_kernels(queries, codes)).minima(1)
+    if not _worth_kernels(queries, codes):
+        return _numpy_scan(queries, codes).minima(1)
+    from spdjax.search.kernels import KernelScan
+
+    return KernelScan(queries, codes).minima(1)
 
 
 def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -> Found:
-    count, threads = len(entries(queries)), 1
-    if compiled and count * codes.size >= THREADED:
-        from spdjax.search.kernels import THREADS as threads
-    # Threads share out the queries in whole groups of lanes or, if those are too few, the rows.
-    groups = -(-count // 32)
+    k, count = min(k, len(codes)), len(entries(queries))
+    if not compiled:
+        tiles = slices(count, max(WORK // len(codes), 1))
+        return join([nearest(_numpy_scan(part(queries, tile), codes), k, 1) for tile in tiles])
+    from spdjax.search.kernels import LANES, THREADS, KernelScan
+
+    threads = THREADS if _work(queries, codes) >= THREADED else 1
+    run = run_length(len(codes), k)
+    held = len(codes) // run + k * run  # by each query
+    # Threads share out the queries in whole groups of lanes or, where that is uneven, the rows.
+    groups = -(-count // LANES)
     even = groups % threads == 0 or groups > 8 * threads
-    shares = slices(len(codes), len(codes) if even else max(-(-len(codes) // threads), 2**12))
-    rows = shares[0].stop
-    run = run_length(rows, k) if compiled else 1
-    size = max(WORK // (threads * (rows // run + k * run)), 1)
-    if size > 32:
-        size = 32 * min(size // 32, -(-groups * len(shares) // threads))
+    outer, inner = (threads, 1) if even and held * LANES * threads <= WORK else (1, threads)
+    size = LANES * int(np.clip(CACHED // (held * LANES), 1, -(-groups // outer)))
 
-    def task(tile: slice, share: slice) -> Found:
-        scan = _scan(part(queries, tile), codes[share], compiled)
-        distances, places = nearest(scan, min(k, scan.rows), run)
-        return distances, places + share.start
+    def task(tile: slice) -> Found:
+        return nearest(KernelScan(part(queries, tile), codes, inner), k, run)
 
-    tasks = [(tile, share) for tile in slices(count, size) for share in shares]
-
-    def work(thread: int) -> list[Found]:
-        return [task(*t) for t in tasks[thread::threads]]
-
-    others = [
-        _pool(os.getpid(), threads).submit(work, t) for t in range(1, min(threads, len(tasks)))
-    ]
-    done = [work(0), *(other.result() for other in others)]
-    found = [done[i % threads][i // threads] for i in range(len(tasks))]
-    tiles = [merge(found[tile], k) for tile in slices(len(found), len(shares))]
-    distances, places = (np.concatenate(column) for column in zip(*tiles, strict=True))
-    return distances, places
+    return join(parallel_map(task, slices(count, min(size, max(WORK // held, 1))), outer))
 
 
-def _scan(queries: Queries, codes: np.ndarray, compiled: bool) -> Scan:
-    if compiled:
-        from spdjax.search.kernels import KernelScan
-
-        return KernelScan(queries, codes)
+def _numpy_scan(queries: Queries, codes: np.ndarray) -> ArrayScan:
     queries, words = in_words(queries, codes)
     return ArrayScan(queries, words.T)
 
 
+def _work(queries: Queries, codes: np.ndarray) -> int:
+    """The bytes compared. Looking one up costs about as much as comparing eight."""
+    return len(entries(queries)) * codes.size * (8 if isinstance(queries, Lookup) else 1)
+
+
 def _worth_kernels(queries: Queries, codes: np.ndarray) -> bool:
     global _compared
-    work = len(entries(queries)) * codes.size * (8 if isinstance(queries, Lookup) else 1)
+    work = _work(queries, codes)
     worth = work >= WORTH_KERNELS_AT_ONCE or _compared >= WORTH_KERNELS_OVER_TIME
     _compared += work
     return worth
-
-
-@functools.cache
-def _pool(process: int, threads: int) -> ThreadPoolExecutor:
-    """The helpers of the calling thread. A forked process needs its own."""
-    return ThreadPoolExecutor(threads - 1, "spdjax-search")

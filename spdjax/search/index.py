@@ -18,7 +18,7 @@ from spdjax.search.engine import Engine
 from spdjax.search.matrix import DistanceMatrix
 from spdjax.search.queries import as_queries, entries, padding, part, slices
 from spdjax.search.scan import check_k
-from spdjax.search.selection import Found, take
+from spdjax.search.selection import Found, join, take
 
 BATCH_BYTES = 2**26  # of the look-up tables, or the results, of one batch of queries
 
@@ -230,9 +230,8 @@ class Index:
         if column not in columns and len(self):
             raise ValueError(f"this index has no {column}: pass them to add")
         codes, values = columns["codes"], columns.get(column, columns["ids"])
-        found = [self._engine.search(x, codes, values, k, mask) for x in self._batches(queries, k)]
-        distances, values = (np.concatenate(x) for x in zip(*found, strict=True))
-        return distances, values
+        batches = self._batches(queries, k)
+        return join([self._engine.search(batch, codes, values, k, mask) for batch in batches])
 
     def _batches(self, queries: Any, k: int) -> Iterator[Queries]:
         """Encoded queries, few enough at a time to bound the work area."""

@@ -1,9 +1,10 @@
-"""The distances as vector instructions for Numba's kernels.
+"""The distances as vector instructions, for Numba's kernels.
 
-Left to itself, LLVM stops vectorising at about 1,000 bits a code, so the lanes are spelled out. It
+Left to itself, LLVM vectorises long codes badly or not at all, so the vectors are spelled out. It
 lowers them to whatever the processor has.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -19,78 +20,90 @@ I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 def least(
     typing: Any, kind: Any, width: Any, lanes: Any, query: Any, words: Any, start: Any, stop: Any
 ) -> Any:
-    """A tuple with, for each lane's query, its least distance to `words[start:stop]`.
+    """A tuple with, for each of `lanes` queries, its least distance to `words[start:stop]`.
 
-    `kind` names the distance, `width` counts the words of a code, and `query` is a flat array that
-    interleaves the lanes' words or tables.
+    `kind` names the distance, `width` counts the words of a code, and `query` holds the queries'
+    words or tables, with the lanes on its last axis.
     """
-    name, count = kind.literal_value, lanes.literal_value
-    result = types.UniTuple(types.int32 if name == "Hamming" else types.float32, count)
+    whole, count = kind.literal_value == "Hamming", lanes.literal_value
+    result = types.UniTuple(types.int32 if whole else types.float32, count)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        entries = context.make_array(query)(context, builder, args[3]).data
-        codes = context.make_array(words)(context, builder, args[4]).data
-        emit = _Emitter(builder, count, entries, context.get_value_type(query.dtype))
-        far = emit.count_type(2**31 - 1) if name == "Hamming" else F32(float("inf"))
-        best = cgutils.alloca_once_value(builder, emit.spread(far))
-        less = builder.icmp_unsigned if name == "Hamming" else builder.fcmp_ordered
-        with cgutils.for_range(builder, args[6], start=args[5]) as row:
-            first = builder.gep(codes, [builder.mul(row.index, I64(width.literal_value))])
-            code = [builder.load(builder.gep(first, [I64(w)])) for w in range(width.literal_value)]
-            new, old = getattr(emit, name)(code), builder.load(best)
-            builder.store(builder.select(less("<", new, old), new, old), best)
-        best = builder.load(best)
-        best = builder.trunc(best, emit.wide(I32)) if name == "Hamming" else best
-        each = (
-            [builder.extract_element(best, I32(i)) for i in range(count)] if count > 1 else [best]
-        )
-        return context.make_tuple(builder, result, each)
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        entries = context.make_array(query)(context, b, args[3]).data
+        codes = context.make_array(words)(context, b, args[4]).data
+        emit = _Emitter(b, count, width.literal_value, entries, context.get_value_type(query.dtype))
+        far = emit.counter(2**31 - 1) if whole else F32(float("inf"))
+        best = cgutils.alloca_once_value(b, emit.spread(far))
+        compare = b.icmp_unsigned if whole else b.fcmp_ordered
+        with cgutils.for_range(b, args[6], start=args[5]) as row:
+            code = b.gep(codes, [b.mul(row.index, I64(emit.width))])
+            new, old = getattr(emit, kind.literal_value)(code), b.load(best)
+            b.store(b.select(compare("<", new, old), new, old), best)
+        best = b.trunc(b.load(best), _vector(I32, count)) if whole else b.load(best)
+        each = [b.extract_element(best, I32(i)) for i in range(count)] if count > 1 else [best]
+        return context.make_tuple(b, result, each)
 
     return result(kind, width, lanes, query, words, types.int64, types.int64), generate
 
 
 class _Emitter:
-    """Writes the distance from one code to every lane's query. One lane is a plain scalar."""
+    """Writes the distance from one code to each lane's query, in a method named for its class."""
 
-    def __init__(self, builder: Any, lanes: int, entries: Any, entry_type: Any) -> None:
-        self.builder, self.lanes = builder, lanes
-        self.entries = builder.bitcast(entries, self.wide(entry_type).as_pointer())
-        self.entry_type = entry_type
-        self.count_type = I64 if entry_type == I64 else I32
+    def __init__(self, builder: Any, lanes: int, width: int, entries: Any, entry: Any) -> None:
+        self.b, self.lanes, self.width = builder, lanes, width
+        self.entries, self.entry = entries, entry  # the queries' words or tables, and their type
+        self.counter = I64 if entry == I64 else I32
 
-    def Hamming(self, code: list[Any]) -> Any:
-        return self.count(self.builder.xor, code)
+    def Hamming(self, code: Any) -> Any:
+        return self.count(self.b.xor, code)
 
-    def SphericalHamming(self, code: list[Any]) -> Any:
-        b = self.builder
+    def SphericalHamming(self, code: Any) -> Any:
         differing, shared = (
-            b.sitofp(b.trunc(self.count(join, code), self.wide(I32)), self.wide(F32))
-            for join in (b.xor, b.and_)
+            self.b.sitofp(self.count(join, code), _vector(F32, self.lanes))
+            for join in (self.b.xor, self.b.and_)
         )
-        return b.fdiv(differing, b.fadd(shared, self.spread(F32(0.1))))
+        return self.b.fdiv(differing, self.b.fadd(shared, self.spread(F32(0.1))))
 
-    def Lookup(self, code: list[Any]) -> Any:
-        b = self.builder
-        places = [b.add(b.zext(byte, I64), I64(256 * m)) for m, byte in enumerate(code)]
-        return reduce(b.fadd, map(self.entry, places))
+    def Lookup(self, code: Any) -> Any:
+        b = self.b
+        places = (b.add(b.zext(x, I64), I64(256 * m)) for m, x in enumerate(self.words(code)))
+        return reduce(b.fadd, (self.load(self.entries, place, self.lanes) for place in places))
 
-    def count(self, join: Any, code: list[Any]) -> Any:
-        b, wide = self.builder, self.wide(self.entry_type)
-        suffix = f"v{self.lanes}{self.entry_type}" if self.lanes > 1 else self.entry_type
-        signature = ir.FunctionType(wide, [wide])
-        popcount = cgutils.get_or_insert_function(b.module, signature, f"llvm.ctpop.{suffix}")
-        joined = (join(self.entry(I64(w)), self.spread(word)) for w, word in enumerate(code))
-        counts = (b.zext(b.call(popcount, [bits]), self.wide(self.count_type)) for bits in joined)
-        return reduce(b.add, counts)
+    def count(self, join: Callable[[Any, Any], Any], code: Any) -> Any:
+        """The bits set in `join(query, code)`."""
+        if self.lanes == 1 and self.width > 2:  # one query: the vector holds a code's words
+            bits = join(*(self.load(side, I64(0), self.width) for side in (self.entries, code)))
+            return self.call("vector.reduce.add", self.popcount(bits, self.width), self.counter)
+        joined = (
+            join(self.load(self.entries, I64(w), self.lanes), self.spread(word))
+            for w, word in enumerate(self.words(code))
+        )
+        return reduce(self.b.add, (self.popcount(bits, self.lanes) for bits in joined))
 
-    def entry(self, place: Any) -> Any:
-        return self.builder.load(self.builder.gep(self.entries, [place]), align=1)
+    def popcount(self, bits: Any, size: int) -> Any:
+        return self.b.zext(self.call("ctpop", bits, bits.type), _vector(self.counter, size))
+
+    def words(self, code: Any) -> list[Any]:
+        return [self.b.load(self.b.gep(code, [I64(w)]), align=1) for w in range(self.width)]
+
+    def load(self, pointer: Any, place: Any, size: int) -> Any:
+        address = self.b.gep(pointer, [self.b.mul(place, I64(size))])
+        return self.b.load(self.b.bitcast(address, _vector(self.entry, size).as_pointer()), align=1)
 
     def spread(self, scalar: Any) -> Any:
         if self.lanes == 1:
             return scalar
-        first = self.builder.insert_element(self.wide(scalar.type)(None), scalar, I32(0))
-        return self.builder.shuffle_vector(first, first, self.wide(I32)(None))
+        first = self.b.insert_element(_vector(scalar.type, self.lanes)(None), scalar, I32(0))
+        return self.b.shuffle_vector(first, first, _vector(I32, self.lanes)(None))
 
-    def wide(self, scalar_type: Any) -> Any:
-        return ir.VectorType(scalar_type, self.lanes) if self.lanes > 1 else scalar_type
+    def call(self, name: str, x: Any, result: Any) -> Any:
+        suffix = f"v{x.type.count}{x.type.element}" if isinstance(x.type, ir.VectorType) else x.type
+        function = ir.FunctionType(result, [x.type])
+        return self.b.call(
+            cgutils.get_or_insert_function(self.b.module, function, f"llvm.{name}.{suffix}"), [x]
+        )
+
+
+def _vector(element: Any, size: int) -> Any:
+    """One element stays a scalar, which leaves LLVM free to vectorise over the rows."""
+    return ir.VectorType(element, size) if size > 1 else element

@@ -12,11 +12,13 @@ import numpy as np
 
 from spdjax.distances import Queries
 from spdjax.search.instructions import least
-from spdjax.search.queries import entries, far, in_words
+from spdjax.search.queries import entries, far, in_words, slices
+from spdjax.search.threads import parallel_map
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 LANES = 32  # queries that are scored side by side
 MIN_LANES = 12  # fewer queries are scored one at a time
+TABLE_BYTES = 2**19  # of the look-up tables of all lanes, which should fit in the cache
 
 
 class KernelScan(NamedTuple):
@@ -24,6 +26,7 @@ class KernelScan(NamedTuple):
 
     queries: Queries
     codes: np.ndarray
+    threads: int = 1
 
     @property
     def rows(self) -> int:
@@ -33,18 +36,19 @@ class KernelScan(NamedTuple):
         count = len(entries(self.queries))
         if run == 1:
             return self.rescore(np.zeros((count, 1), np.int64), self.rows)
-        lanes = LANES if count >= MIN_LANES else 1
         queries, words = self._operands()
-        if count % lanes:
-            queries = np.concatenate([queries, queries[:1].repeat(-count % lanes, 0)])
-        groups = np.ascontiguousarray(queries.reshape(-1, lanes, queries.shape[1]).swapaxes(1, 2))
-        groups.flags.writeable = False
+        lanes = LANES if count >= MIN_LANES else 1
+        while lanes > 8 and lanes * queries[0].nbytes > TABLE_BYTES:
+            lanes //= 2
+        groups = _interleaved(queries, lanes)
         runs = -(-self.rows // run)
-        # The spare columns keep the lanes' rows out of each other's cache sets.
-        out = np.empty((len(queries), runs | 16), far(self.queries).dtype)
+        out = np.empty((len(groups), runs, lanes), far(self.queries).dtype)
         kernel = _minima(type(self.queries).__name__, words.shape[1], lanes)
-        kernel(groups.reshape(len(groups), -1), words, run, out)
-        return out[:count, :runs]
+        shares = slices(runs, -(-runs // self.threads))
+        parallel_map(
+            lambda s: kernel(groups, words, run, s.start, s.stop, out), shares, self.threads
+        )
+        return np.ascontiguousarray(out.swapaxes(1, 2).reshape(-1, runs)[:count])
 
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
         queries, words = self._operands()
@@ -62,6 +66,18 @@ class KernelScan(NamedTuple):
         return queries, words
 
 
+def _interleaved(queries: np.ndarray, lanes: int) -> np.ndarray:
+    """(groups, entries, lanes), starting on a cache line so that no load straddles two."""
+    if lanes == 1:
+        return queries[..., None]
+    queries = np.concatenate([queries, queries[:1].repeat(-len(queries) % lanes, 0)])
+    memory = np.empty(queries.nbytes + 64, np.uint8)
+    aligned = memory[-memory.ctypes.data % 64 :][: queries.nbytes].view(queries.dtype)
+    groups = aligned.reshape(-1, queries.shape[1], lanes)
+    groups[...] = queries.reshape(-1, lanes, queries.shape[1]).swapaxes(1, 2)
+    return groups
+
+
 def _compiled(function: Callable[..., None]) -> Callable[..., None]:
     try:
         return numba.njit(nogil=True, cache=True)(function)
@@ -71,15 +87,14 @@ def _compiled(function: Callable[..., None]) -> Callable[..., None]:
 
 @functools.cache
 def _minima(kind: str, width: int, lanes: int) -> Callable[..., None]:
-    def minima(groups: Any, words: Any, run: int, out: Any) -> None:
+    def minima(groups: Any, words: Any, run: int, first: int, last: int, out: Any) -> None:
         for group in range(len(groups)):
             queries = groups[group]
-            for start in range(0, len(words), run):
-                best = least(
-                    kind, width, lanes, queries, words, start, min(start + run, len(words))
-                )
+            for j in range(first, last):
+                stop = min((j + 1) * run, len(words))
+                best = least(kind, width, lanes, queries, words, j * run, stop)
                 for lane in range(lanes):
-                    out[group * lanes + lane, start // run] = best[lane]
+                    out[group, j, lane] = best[lane]
 
     return _compiled(minima)
 

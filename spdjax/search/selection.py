@@ -40,7 +40,8 @@ def nearest(scan: Scan, k: int, run: int) -> Found:
     xp = runs.__array_namespace__()
     runs = xp.sort(runs, axis=-1)
     distances, places = smallest(scan.rescore(runs, run), k)
-    return distances, take(runs, places // run) * run + places % run
+    slots = places // run
+    return distances, places + (take(runs, slots) - slots) * run
 
 
 def run_length(rows: int, k: int) -> int:
@@ -57,8 +58,18 @@ def merge(parts: Sequence[Found], k: int) -> Found:
     return distances, take(rows, places)
 
 
+def join(batches: Sequence[Found]) -> Found:
+    """The results for consecutive batches of queries, as one."""
+    if len(batches) == 1:
+        return batches[0]
+    distances, rows = (np.concatenate(column) for column in zip(*batches, strict=True))
+    return distances, rows
+
+
 def take(values: Any, places: Int[Any, "queries k"]) -> Any:
     """`values[q, places[q]]` for each query."""
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return values.take(places + values.shape[1] * np.arange(len(places))[:, None])
     return values[np.arange(len(places), dtype=np.int32)[:, None], places]
 
 
@@ -77,23 +88,28 @@ def smallest(values: Real[Any, "queries n"], k: int) -> Found:
 
 
 def _smallest_on_host(values: np.ndarray, k: int) -> Found:
-    """Join each value and its place into one integer, which NumPy sorts with vector instructions."""
-    width = values.shape[1]
+    """NumPy's `top_k`: each value and its place become one integer key, and the keys are sorted."""
+    count, width = values.shape
     shift = width.bit_length()
-    if values.dtype.kind == "f":
-        bits = values.view(np.int32)
-        keys = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits) if bits.min() < 0 else bits
-    else:
-        keys = values
-    dtype = np.int32 if keys is values and keys.max() < 1 << (31 - shift) else np.int64
-    keys = np.left_shift(keys, shift, dtype=dtype)
-    keys |= np.arange(width, dtype=dtype)
-    if width > max(256, 2 * k):
-        keys.partition(k - 1)
-        keys = keys[:, :k]
+    ordered = values.view(np.int32)  # which orders floats too, unless they are negative
+    if values.dtype.kind == "f" and ordered.min() < 0:
+        ordered = np.where(ordered < 0, -(ordered & 0x7FFFFFFF), ordered)
+    narrow = values.dtype.kind == "i" and values.max() < 1 << (31 - shift)
+    keys = np.left_shift(ordered, shift, dtype=np.int32 if narrow else np.int64)
+    keys |= np.arange(width, dtype=keys.dtype)
+    groups = 3 * k | 127
+    if width > 4 * groups:  # sort only the keys up to the k-th least of some groups' minima
+        minima = keys[:, : width - width % groups].reshape(count, -1, groups).min(1)
+        minima.partition(k - 1)
+        kept = np.flatnonzero(keys <= minima[:, k - 1, None])
+        sizes = np.bincount(kept // width)
+        few = np.full((count, sizes.max()), np.iinfo(keys.dtype).max, keys.dtype)
+        few[np.arange(few.shape[1]) < sizes[:, None]] = keys.ravel()[kept]
+        keys = few
     keys.sort()
-    places = keys[:, :k] & ((1 << shift) - 1)
-    return take(values, places), places
+    keys = keys[:, :k].copy()
+    places = keys & ((1 << shift) - 1)
+    return keys >> shift if narrow else take(values, places), places
 
 
 class _Stored(NamedTuple):
