@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from spdjax import codes
 from spdjax.encoders.base import VectorEncoder
@@ -63,22 +63,15 @@ class Fit(Generic[P, E]):
 class Sample(NamedTuple):
     mean: Float[np.ndarray, " columns"]  # of all rows
     x: Centred  # some rows in random order, less the mean
-    rows: Int[np.ndarray, " rows"]  # which ones
 
 
 def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) -> Sample:
     """Check every row of `x`, which must have at `least` so many, and draw at `most` so many."""
-    try:
-        vectors = np.asarray(as_vectors(x))
-        generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
-    except jax.errors.TracerArrayConversionError as error:
-        raise TypeError("fit checks its data and compiles itself: call it outside jit") from error
+    mean, vectors = checked_mean(x, least), np.asarray(x)
     count, columns = vectors.shape
-    if count < least:
-        raise ValueError(f"this fit needs at least {least} training rows, but has {count}")
     size = min(count, most, max(least, MAX_VALUES // columns))
+    generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
     rows = generator.choice(count, size, replace=False)
-    mean = _mean(vectors)
     centred, step = _aligned(size, columns), batch_rows(columns) // 8
     spread = 0.0
     for start in range(0, size, step):
@@ -90,7 +83,7 @@ def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) 
             f"the training rows differ by up to {spread:.3g}, but must differ by 1e-12 to 1e12: "
             "pass distinct rows, or rescale them"
         )
-    return Sample(mean, jax.device_put(centred), rows)
+    return Sample(mean, jax.device_put(centred))
 
 
 def require_positive(**counts: int) -> None:
@@ -110,7 +103,14 @@ def require_columns(x: Vectors, bits: int, needed: int) -> None:
         )
 
 
-def _mean(x: np.ndarray) -> Float[np.ndarray, " columns"]:
+def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
+    """The mean row, if all rows are finite and there are at `least` so many."""
+    try:
+        x = np.asarray(as_vectors(vectors))
+    except jax.errors.TracerArrayConversionError as error:
+        raise TypeError("fit checks its data and compiles itself: call it outside jit") from error
+    if len(x) < least:
+        raise ValueError(f"this fit needs at least {least} training rows, but has {len(x)}")
     total, step = np.zeros(x.shape[1]), batch_rows(x.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         for start in range(0, len(x), step):

@@ -1,0 +1,115 @@
+"""k-means in every block of a vector, in far fewer passes than Lloyd's algorithm needs.
+
+The centroids move after each tile of rows, as running means whose memory grows to one pass.
+Centroids that serve few rows move to where the error is, which escapes poor local minima.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float32, Int32
+
+from spdjax.linalg import matmul
+
+Blocks = Float32[Array, "rows blocks width"]
+Centroids = Float32[Array, "blocks centroids width"]
+Cells = Int32[Array, "rows blocks"]
+
+TILE = 2048
+RARE = 0.12  # of the median centroid's rows
+SETTLE = 0.7  # from this share of the way on, only unused centroids are moved
+
+
+class Clusters(NamedTuple):
+    centroids: Centroids
+    weights: Float32[Array, "blocks centroids"]  # how many rows each remembers
+
+
+def default_rounds(rows: int) -> int:
+    """Enough passes for about 50 steps."""
+    return min(max(round(50 * TILE / rows), 5), 25)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def kmeans(x: Blocks, count: int, rounds: int) -> tuple[Centroids, Float32[Array, " rounds"]]:
+    """`count` centroids a block, and each pass's mean squared error, for rows in random order."""
+
+    def step(clusters: Clusters, index: Array) -> tuple[Clusters, Array]:
+        return one_pass(clusters, x, index, rounds)[:2]
+
+    clusters, loss = lax.scan(step, start(x, count), jnp.arange(rounds))
+    return clusters.centroids, loss
+
+
+def start(x: Blocks, count: int) -> Clusters:
+    return Clusters(x[-count:].swapaxes(0, 1), jnp.zeros((x.shape[1], count), jnp.float32))
+
+
+def one_pass(
+    clusters: Clusters, x: Blocks, index: Array, rounds: int
+) -> tuple[Clusters, Float32[Array, ""], Blocks]:
+    """Pass `index` of `rounds`: the new clusters, the error, and the rows as they were quantised.
+
+    The few last rows that fill no tile are left out.
+    """
+    tiles = -(-len(x) // TILE)
+    size, least = len(x) // tiles, min(1.5, tiles)
+
+    def tile(clusters: Clusters, i: Array) -> tuple[Clusters, tuple[Array, Array]]:
+        progress = (index * tiles + i).astype(jnp.float32) / (rounds * tiles)
+        kept = 1 - 1 / (least * (tiles / least) ** progress**3)
+        rare = RARE * (progress < SETTLE).astype(jnp.float32)
+        rows = lax.dynamic_slice_in_dim(x, i * size, size).swapaxes(0, 1)
+        clusters, error, decoded = lax.map(lambda a: _step(*a, kept, rare), (clusters, rows))
+        return clusters, (error.sum(), decoded.swapaxes(0, 1))
+
+    clusters, (errors, decoded) = lax.scan(tile, clusters, jnp.arange(tiles))
+    return clusters, errors.mean(), lax.collapse(decoded, 0, 2)
+
+
+def assign(x: Blocks, centroids: Centroids) -> Cells:
+    """The nearest centroid to each row, in each block."""
+    return lax.map(lambda args: _nearest(*args), (x.swapaxes(0, 1), centroids)).T
+
+
+def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:
+    """Each block's entry for each row's cell."""
+    return table[jnp.arange(len(table)), cells]
+
+
+def _step(
+    block: Clusters, x: Float32[Array, "rows width"], kept: Array, rare: Array
+) -> tuple[Clusters, Array, Array]:
+    centroids, count = block.centroids, len(block.centroids)
+    cells = _nearest(x, centroids)
+    decoded = centroids[cells]
+    residuals = x - decoded
+    errors = jnp.square(residuals).sum(1)
+    weights = (kept * block.weights).at[cells].add(1)
+    centroids += jax.ops.segment_sum(residuals, cells, count) / jnp.maximum(weights, 1)[:, None]
+
+    # A rare centroid splits the cell of a row that is drawn in proportion to its error.
+    moved = weights < jnp.maximum(rare * jnp.median(weights), 0.2)
+    totals = jnp.cumsum(errors)
+    quantiles = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count
+    drawn = jnp.searchsorted(totals, quantiles * totals[-1])
+    centroids = jnp.where(moved[:, None], x[drawn] - 0.7 * residuals[drawn], centroids)
+    return Clusters(centroids, jnp.where(moved, 1, weights)), errors.mean(), decoded
+
+
+def _nearest(
+    x: Float32[Array, "rows width"], centroids: Float32[Array, "centroids width"]
+) -> Int32[Array, " rows"]:
+    def two_minima(scores: Array) -> Array:
+        """On a CPU argmin takes twice as long as the product, and this next to nothing."""
+        penalties = (scores - scores.min(1, keepdims=True)) * 1e38
+        positions = jnp.arange(len(centroids), dtype=jnp.float32)
+        return (penalties + positions).min(1).astype(jnp.int32)
+
+    scores = jnp.square(centroids).sum(1) + matmul(x, -2 * centroids.T)
+    return lax.platform_dependent(
+        scores, cpu=two_minima, default=lambda scores: lax.argmin(scores, 1, jnp.int32)
+    )

@@ -1,0 +1,21 @@
+"""Locality-sensitive hashing by random hyperplanes (Charikar 2002)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from spdjax.encoders.base import Projections
+from spdjax.encoders.fitting import Fit, Rounds, checked_mean, require_positive
+from spdjax.encoders.rows import Vectors
+
+
+class LSH(Projections):
+    """Random hyperplanes through the mean. Two vectors differ in a bit with chance angle / π."""
+
+    @Fit
+    @staticmethod
+    def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["LSH", Rounds]:
+        """Only the mean is learned."""
+        require_positive(bits=bits)
+        mean = checked_mean(x, least=1)
+        return LSH(mean, jax.random.normal(key, (len(mean), bits), jnp.float32)), Rounds()

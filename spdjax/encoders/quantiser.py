@@ -1,0 +1,104 @@
+"""What the product quantisers share: one byte for each block of a vector, and look-up tables."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import lax
+from jaxtyping import Array, Float, Float32, PRNGKeyArray, UInt8
+
+from spdjax.codes import as_bytes
+from spdjax.distances import Lookup
+from spdjax.encoders.algebra import squared_distances
+from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.fitting import Sample, require_columns, require_positive, sample
+from spdjax.encoders.kmeans import Blocks, Centroids, assign, lookup
+from spdjax.encoders.rows import Centred, Vectors, map_centred
+from spdjax.linalg import matmul
+
+Tables = Float32[Array, "rows blocks 256"]
+
+
+class Quantiser(VectorEncoder):
+    """Codes each block of the rotated vector by its nearest centroid."""
+
+    centroids: Centroids
+    rotation: Float32[Array, "columns kept"] | None  # has orthonormal columns
+    symmetric: bool = struct.field(pytree_node=False)  # whether queries are quantised too
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.centroids.shape[0]
+
+    def query(self, x: Vectors) -> Lookup:
+        """Tables of the squared distances from each row to what each byte stands for."""
+        return Lookup(map_centred(type(self)._tables, self, x))
+
+    def decode(self, codes: UInt8[Any, "rows bytes"]) -> Float[Array, "rows columns"]:
+        """The vectors that `codes` stand for."""
+        codes = as_bytes(codes)
+        if codes.shape[1:] != (self.bits // 8,):
+            raise ValueError(f"codes must have shape (rows, {self.bits // 8}), not {codes.shape}")
+        return _decode(self, codes)
+
+    def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
+        return assign(self._blocks(x)[0], self.centroids).astype(jnp.uint8)
+
+    def _tables(self, x: Centred) -> Tables:
+        if self.symmetric:
+            return self._from_codes(self._codes(x))
+        blocks, outside = self._blocks(x)
+        return self._from_points(blocks) + outside[..., None]
+
+    def _from_codes(self, codes: UInt8[Array, "rows bytes"]) -> Tables:
+        return self._from_points(self._centres(codes))
+
+    def _from_points(self, x: Blocks) -> Tables:
+        return squared_distances(x.swapaxes(0, 1), self.centroids).swapaxes(0, 1)
+
+    def _centres(self, codes: UInt8[Array, "rows bytes"]) -> Blocks:
+        return lookup(self.centroids, codes.astype(jnp.int32) % self.centroids.shape[1])
+
+    def _blocks(self, x: Centred) -> tuple[Blocks, Float32[Array, "rows 1"]]:
+        """The blocks, and each one's equal share of the squared norm that the rotation drops."""
+        count = self.centroids.shape[0]
+        kept = x if self.rotation is None else matmul(x, self.rotation)
+        if kept.shape == x.shape:
+            return split(kept, count), jnp.zeros_like(x[:, :1])
+        outside = jnp.square(x).sum(1) - jnp.square(kept).sum(1)
+        return split(kept, count), jnp.maximum(outside, 0)[:, None] / count
+
+
+def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) -> Sample:
+    """A sample, if `x` has the columns for `bits` and the rows for so many `centroids`."""
+    require_positive(bits=bits)
+    if bits % 8:
+        raise ValueError(f"bits must be a multiple of 8, one byte for each block, not {bits}")
+    require_columns(x, bits, needed=bits // 8)
+    return sample(key, x, least=centroids)
+
+
+def split(x: Float32[Array, "rows columns"], count: int) -> Blocks:
+    """`count` runs of columns. If they cannot be equal, the later ones end in a zero."""
+    width, longer = divmod(x.shape[1], count)
+    if not longer:
+        return x.reshape(len(x), count, width)
+    long, short = jnp.split(x, [longer * (width + 1)], axis=1)
+    short = jnp.pad(split(short, count - longer), ((0, 0), (0, 0), (0, 1)))
+    return jnp.concat([split(long, longer), short], axis=1)
+
+
+def join(blocks: Blocks, columns: int) -> Float32[Array, "rows columns"]:
+    """The inverse of `split`."""
+    width, longer = divmod(columns, blocks.shape[1])
+    parts = blocks[:, :longer], blocks[:, longer:, :width]
+    return jnp.concat([lax.collapse(part, 1) for part in parts], axis=1)
+
+
+@jax.jit
+def _decode(encoder: Quantiser, codes: UInt8[Array, "rows bytes"]) -> Float[Array, "rows columns"]:
+    blocks, mean = encoder._centres(codes), encoder.mean.astype(jnp.float32)
+    if encoder.rotation is None:
+        return mean + join(blocks, len(mean))
+    return mean + matmul(join(blocks, encoder.rotation.shape[1]), encoder.rotation.T)

@@ -1,0 +1,41 @@
+"""Spectral hashing (Weiss, Torralba and Fergus 2008)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float32, PRNGKeyArray
+
+from spdjax.encoders.algebra import principal_components
+from spdjax.encoders.base import Projections
+from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.rows import Vectors
+
+
+class SpectralHashing(Projections):
+    """The signs of the slowest standing waves in the box that holds the principal components."""
+
+    phases: Float32[Array, " bits"]
+
+    @Fit
+    @staticmethod
+    def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["SpectralHashing", Rounds]:
+        """The key only draws the sample."""
+        require_positive(bits=bits)
+        train = sample(key, x)
+        weights, phases = _waves(*principal_components(train.x, bits), bits)
+        return SpectralHashing(train.mean, weights, phases), Rounds()
+
+    def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
+        return jnp.cos(projections + self.phases)
+
+
+@partial(jax.jit, static_argnums=2)
+def _waves(
+    directions: Float32[Array, "columns rank"], scores: Float32[Array, "rows rank"], bits: int
+) -> tuple[Float32[Array, "columns bits"], Float32[Array, " bits"]]:
+    low, high = scores.min(0), scores.max(0)
+    candidates = jnp.pi * jnp.arange(1, bits + 1, dtype=jnp.float32) / (high - low)[:, None]
+    slowest = jnp.argsort(candidates.ravel())[:bits]
+    frequencies, axes = candidates.ravel()[slowest], slowest // bits
+    return directions[:, axes] * frequencies, -frequencies * low[axes]

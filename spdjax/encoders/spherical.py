@@ -1,0 +1,111 @@
+"""Spherical hashing (Heo, Lee, He, Chang and Yoon 2012)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import lax
+from jaxtyping import Array, Bool, Float32, PRNGKeyArray, UInt8
+
+from spdjax import codes
+from spdjax.distances import Hamming, SphericalHamming
+from spdjax.encoders.algebra import squared_distances
+from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.rows import Centred, Vectors
+from spdjax.linalg import matmul
+
+SAMPLE = 10_000
+START_POINTS = 10
+MEAN_TOLERANCE, DEVIATION_TOLERANCE = 0.10, 0.15  # of a quarter of the rows
+
+
+class SphericalHashing(VectorEncoder):
+    """Whether a vector is inside each sphere. Each holds half the rows, and each pair a quarter."""
+
+    pivots: Float32[Array, "bits columns"]
+    radii: Float32[Array, " bits"]
+    plain_hamming: bool = struct.field(pytree_node=False)  # else the spherical Hamming distance
+
+    @property
+    def bits(self) -> int:
+        return self.radii.shape[0]
+
+    @Fit
+    @staticmethod
+    def fit(
+        key: PRNGKeyArray,
+        x: Vectors,
+        bits: int = 64,
+        *,
+        plain_hamming: bool = False,
+        rounds: int = 50,
+    ) -> tuple["SphericalHashing", Rounds]:
+        """The loss is the mean relative gap between a pair's overlap and a quarter of the rows.
+
+        The fit stops early, converged, when that is within 10% and the overlaps' deviation 15%.
+        """
+        require_positive(bits=bits, rounds=rounds)
+        sample_key, start_key = jax.random.split(key)
+        train = sample(sample_key, x, most=SAMPLE)
+        moved, losses = _start(start_key, train.x, bits), []
+        for _ in range(rounds):
+            pivots = moved
+            radii, moved, loss, converged = _balance(train.x, pivots)
+            losses.append(loss)
+            if converged:
+                break
+        return SphericalHashing(train.mean, pivots, radii, plain_hamming), Rounds(losses, converged)
+
+    def query(self, x: Vectors) -> Hamming | SphericalHamming:
+        return (Hamming if self.plain_hamming else SphericalHamming)(self.encode(x))
+
+    def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
+        return codes.pack(squared_distances(x, self.pivots) <= self.radii**2)
+
+
+@partial(jax.jit, static_argnums=2)
+def _start(key: PRNGKeyArray, x: Centred, bits: int) -> Float32[Array, "bits columns"]:
+    draws = jax.random.randint(key, (bits, START_POINTS), 0, len(x))
+    return lax.map(lambda rows: x[rows].mean(0), draws)
+
+
+@jax.jit
+def _balance(
+    x: Centred, pivots: Float32[Array, "bits columns"]
+) -> tuple[Float32[Array, " bits"], Float32[Array, "bits columns"], Array, Bool[Array, ""]]:
+    """The radii that halve the rows, the pivots' next places, the loss, and whether to stop."""
+    bits = len(pivots)
+    squared = squared_distances(x, pivots).T
+    limits = _medians(squared)
+    inside = (squared <= limits[:, None]).astype(jnp.float32)
+    pairs = ~jnp.eye(bits, dtype=bool)
+    excess = jnp.where(pairs, matmul(inside, inside.T) / (len(x) / 4) - 1, 0)
+    forces = (excess.sum(1, keepdims=True) * pivots - matmul(excess, pivots)) / (2 * bits)
+    loss, deviation = jnp.nan_to_num(
+        jnp.stack([abs(excess).mean(where=pairs), excess.std(where=pairs)])
+    )
+    converged = (loss <= MEAN_TOLERANCE) & (deviation <= DEVIATION_TOLERANCE)
+    return jnp.sqrt(limits), pivots + forces, loss, converged
+
+
+def _medians(values: Float32[Array, "bits rows"]) -> Float32[Array, " bits"]:
+    """For each line, a value in the gap that splits it most evenly. Bisection beats a sort."""
+
+    def count(limits: Array) -> Array:
+        return (values <= limits[:, None]).sum(1, dtype=jnp.float32)
+
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = bounds
+        middle = (low + high) / 2
+        enough = count(middle) >= half
+        return jnp.where(enough, low, middle), jnp.where(enough, middle, high)
+
+    half = values.shape[1] / 2
+    # By Markov's inequality, the median is at most twice the mean.
+    low, high = lax.fori_loop(0, 24, halve, (jnp.zeros_like(values[:, 0]), 2 * values.mean(1)))
+    cuts = jnp.where(half - count(low) < count(high) - half, low, high)[:, None]
+    below = jnp.where(values <= cuts, values, 0).max(1)
+    above = jnp.where(values > cuts, values, values.max(1, keepdims=True)).min(1)
+    return (below + above) / 2
