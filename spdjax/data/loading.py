@@ -74,7 +74,14 @@ def load(
             f"{names[pixels.index(False)]} does not: save both in one type"
         )
     offsets = np.cumsum([0, *map(len, arrays)])
-    return ImageSets(_join(arrays), offsets, **columns | {"preprocessing": settings})
+    columns["preprocessing"] = settings
+    return ImageSets(_join(arrays), offsets, **columns)
+
+
+def is_data(path: Path) -> bool:
+    """Whether `load` takes paths of this kind."""
+    suffixes = MANIFESTS | media.VIDEOS | media.PICTURES
+    return path.is_dir() or is_array_file(path) or path.suffix.lower() in suffixes
 
 
 def _find(path: Path, labelled: bool) -> list[Source]:
@@ -86,7 +93,7 @@ def _find(path: Path, labelled: bool) -> list[Source]:
         return listed
     if path.is_dir():
         return label_sets(find_sets(path), path) if labelled else find_sets(path)
-    if not (is_array_file(path) or path.suffix.lower() in media.VIDEOS | media.PICTURES):
+    if not is_data(path):
         raise ValueError(
             f"cannot read {path}: expected a folder, a video, or a .csv, .npy, .npz or .mat file"
         )
@@ -103,9 +110,13 @@ def _contents(sources: list[Source]) -> tuple[Any, Any, Any, list[str], str | No
         names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
     else:
         labels, sides = [s.label for s in sources], [s.is_train for s in sources]
-        columns = (None if None in column else np.array(column) for column in (labels, sides))
-        archive, names = Archive(sources, *columns), [str(source.path) for source in sources]
+        archive = Archive(sources, _column(labels), _column(sides))
+        names = [str(source.path) for source in sources]
     return archive.arrays, archive.labels, archive.is_train, names, archive.frames_axis
+
+
+def _column(values: list[Any]) -> np.ndarray | None:
+    return None if None in values else np.array(values)
 
 
 def _are_matrices(items: Sequence[Item]) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ PICTURES |= {".avif", ".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".tga", ".heic", "
 VIDEOS = {".mp4", ".avi", ".mkv", ".mov", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
 VIDEOS |= {".ogv", ".3gp", ".mts", ".m2ts"}
 _DRAFT = 4  # a JPEG is decoded at the least scale that leaves this many pixels a reduced one
+_SMALL = 2**15  # bytes
+_PNG_EXTRAS = re.compile(b"tRNS|acTL|eXIf")  # transparency, animation and rotation
+_JPEG_SIZE = re.compile(b"\xff[\xc0\xc2]\0[\x0b\x11]\x08(..)(..)", re.DOTALL)  # grey or colour
 _WHOLE = 0.9  # of the length in a video's header, which some containers only estimate
 
 
@@ -41,6 +45,32 @@ def is_clip(path: Path) -> bool:
 
 
 def _pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+    """The pictures in a file. Pillow's overhead would be most of the time for a small one."""
+    import cv2
+
+    with path.open("rb", buffering=0) as file:
+        content = file.read(_SMALL)
+    picture = None
+    if len(content) < _SMALL and _is_plain(content):
+        grey = not preprocessing.color and content.startswith(b"\xff")  # as a JPEG stores it
+        mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
+        picture = cv2.imdecode(np.frombuffer(content, np.uint8), mode)
+    return _any_pages(path, preprocessing) if picture is None else iter([picture])
+
+
+def _is_plain(content: bytes) -> bool:
+    """Whether a file is a whole JPEG, or an opaque 8-bit PNG, of a size that is safe to decode."""
+    if content.startswith(b"\x89PNG") and content.endswith(b"IEND\xaeB`\x82"):
+        width, height = int.from_bytes(content[16:20]), int.from_bytes(content[20:24])
+        simple = content[24:26] in (b"\x08\0", b"\x08\2") and not _PNG_EXTRAS.search(content)
+        return simple and width * height <= MAX_PIXELS
+    if content.startswith(b"\xff\xd8") and content.endswith(b"\xff\xd9"):
+        sizes = [int.from_bytes(h) * int.from_bytes(w) for h, w in _JPEG_SIZE.findall(content)]
+        return bool(sizes) and max(sizes) <= MAX_PIXELS
+    return False
+
+
+def _any_pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
     from PIL import Image, ImageSequence
 
     side = _DRAFT * max(preprocessing.shape[:2])

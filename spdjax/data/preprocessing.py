@@ -27,7 +27,7 @@ class Preprocessing(Record):
             to read pictures without such a function.
     """
 
-    size: tuple[int, int] | None = struct.field(pytree_node=False, default=None)
+    size: tuple[int, ...] | int | None = struct.field(pytree_node=False, default=None)
     color: bool = struct.field(pytree_node=False, default=False)
     equalize: bool = struct.field(pytree_node=False, default=False)
     step: int = struct.field(pytree_node=False, default=1)
@@ -48,7 +48,8 @@ class Preprocessing(Record):
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of a reduced picture."""
-        return (*(self.size or DEFAULT_SIZE), *((3,) if self.color else ()))
+        sides = self.size if isinstance(self.size, tuple) else DEFAULT_SIZE
+        return (*sides, *((3,) if self.color else ()))
 
     def reduce(self, picture: UInt8[np.ndarray, "h w *rgb"]) -> UInt8[np.ndarray, "..."]:
         """One grey or RGB picture as a frame. Every source of pictures passes through here."""

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -66,7 +66,7 @@ def read_frames(
 
 def _stored_chunks(
     array: np.ndarray, settings: Preprocessing, small: bool, name: str
-) -> Iterable[np.ndarray]:
+) -> Iterator[np.ndarray]:
     if array.ndim < 2:
         raise ValueError(f"{name} has shape {array.shape}, not (frames, features)")
     frames = np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
@@ -76,7 +76,7 @@ def _stored_chunks(
             return _chunks(map(settings.reduce, frames))
     elif settings.equalize and settings.size is None:
         raise ValueError(f"{name} cannot be equalised: pictures are uint8 (frames, height, width)")
-    return _chunks(iter(frames)) if small else [frames]
+    return _chunks(iter(frames)) if small else iter([frames])
 
 
 def _chunks(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

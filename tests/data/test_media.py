@@ -53,6 +53,21 @@ def test_a_large_turned_jpeg_matches_a_full_decode(tmp_path):
     np.testing.assert_allclose(data.load(tmp_path).frames[0], expected, atol=2)
 
 
+@pytest.mark.parametrize("color", [False, True])
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_the_quick_path_for_small_files_changes_nothing(tmp_path, monkeypatch, rng, suffix, color):
+    frames = rng.integers(0, 256, (3, 30, 50, 3), np.uint8)
+    Image.fromarray(frames[0]).save(tmp_path / f"color.{suffix}")
+    Image.fromarray(frames[1, ..., 0]).save(tmp_path / f"grey.{suffix}")
+    image, options = turned(frames[2])
+    image.save(tmp_path / f"turned.{suffix}", **options)
+    assert media._is_plain((tmp_path / f"color.{suffix}").read_bytes())
+    quick = data.load(tmp_path, data.Preprocessing(color=color)).frames
+    monkeypatch.setattr(media, "_SMALL", 0)
+    general = data.load(tmp_path, data.Preprocessing(color=color)).frames
+    np.testing.assert_allclose(quick, general.astype(int), atol=1)
+
+
 def test_what_is_hidden_by_transparency_does_not_count(tmp_path, rng):
     hidden = np.dstack([rng.integers(0, 256, (20, 20, 3)), np.zeros((20, 20))])
     Image.fromarray(hidden.astype(np.uint8)).save(tmp_path / "clear.png")
