@@ -18,6 +18,7 @@ Pooled = linalg.Factored | linalg.Bounded
 _CPU_BATCH, _ACCELERATOR_BATCH = (128, 2**23), (1024, 2**28)
 
 
+@linalg.lapack.single_threaded()
 def map_pooled(fn: Callable[[Pooled], Any], sets: SetsLike, eps: float = 0.0) -> Any:
     """The rows that a jitted `fn` gives for batches of pooled sets, joined in NumPy arrays.
 

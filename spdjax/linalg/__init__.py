@@ -1,6 +1,6 @@
 """Functions of symmetric matrices, with any leading batch axes, under jit, vmap and grad."""
 
-from spdjax.linalg import stiefel
+from spdjax.linalg import lapack, stiefel
 from spdjax.linalg.forms import (
     Bounded,
     Factored,
@@ -28,6 +28,7 @@ __all__ = [
     "dense",
     "expm",
     "factored_covariance",
+    "lapack",
     "logm",
     "matmul",
     "powm",

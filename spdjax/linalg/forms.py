@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax.linalg.products import add_identity, matmul, square
+from spdjax.linalg.lapack import guarded
+from spdjax.linalg.products import add_identity, matmul, square, sym
 
 
 class Factored(NamedTuple):
@@ -51,7 +53,7 @@ def congruence(x: Symmetric, w: Float[Array, "... d k"]) -> Float[Array, "... k 
         raise ValueError(f"a weight of shape {w.shape} does not fit matrices of width {width(x)}")
     if isinstance(x, Factored):
         return Factored(matmul(x.factor, w), x.shift)
-    return matmul(w.mT, matmul(dense(x), w))
+    return _congruence(dense(x), w)
 
 
 def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
@@ -60,5 +62,24 @@ def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
         return x.shift >= eps
     if isinstance(x, Bounded):
         return x.floor >= eps
-    shifted = add_identity(lax.stop_gradient(dense(x)), -eps)
+    matrix = lax.stop_gradient(dense(x))
+    return _above(matrix, jnp.full((*matrix.shape[:-2], 1, 1), eps, matrix.dtype))
+
+
+@guarded
+def _above(x: Float[Array, "... d d"], eps: Float[Array, "... 1 1"]) -> Bool[Array, "..."]:
+    shifted = add_identity(x, -eps[..., 0, 0])
     return jnp.isfinite(lax.linalg.cholesky(shifted.mT, symmetrize_input=False)[..., -1, -1])
+
+
+@jax.custom_jvp
+def _congruence(x: Array, w: Array) -> Array:
+    return matmul(w.mT, matmul(x, w))
+
+
+@_congruence.defjvp
+def _congruence_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """X is symmetric, so XW gives the derivative in W with no second pass over X."""
+    (x, w), (dx, dw) = primals, tangents
+    xw = matmul(x, w)
+    return matmul(w.mT, xw), matmul(w.mT, matmul(dx, w)) + 2 * sym(matmul(dw.mT, xw))

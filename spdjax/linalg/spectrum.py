@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from spdjax.linalg.forms import Factored, dense
+from spdjax.linalg.lapack import eigh
 from spdjax.linalg.products import add_identity, matmul, sym
 from spdjax.linalg.scalars import Scalar
 
@@ -19,8 +20,8 @@ class Spectrum(NamedTuple):
 def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
     """The spectrum of `x`; from the small Gram matrix, for a factor with few rows."""
     if not isinstance(x, Factored) or x.factor.shape[-2] >= x.factor.shape[-1]:
-        return Spectrum(*jnp.linalg.eigh(dense(x)))
-    _, rotation = jnp.linalg.eigh(matmul(x.factor, x.factor.mT))
+        return Spectrum(*eigh(dense(x)))
+    _, rotation = eigh(matmul(x.factor, x.factor.mT))
     rows = matmul(rotation.mT, x.factor)
     # A null row's direction is noise, which is harmless: its eigenvalue is that of the rest.
     energy = jnp.sum(rows**2, -1)

@@ -1,0 +1,87 @@
+"""Factorisations that avoid two traps in the way jaxlib calls LAPACK on a CPU.
+
+A batched call blocks one of XLA's threads until the others have done its work, so as many
+independent calls as there are threads wait for ever. And each call starts OpenBLAS's own threads,
+which fight XLA's.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+_CONCURRENT_CALLS = 4  # the most that XLA starts for one program
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def guarded(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` of equally batched matrices; taken one at a time on a CPU with few enough cores to hang."""
+    if _CORES > _CONCURRENT_CALLS:
+        return fn
+
+    def loop(*xs: Array) -> Any:
+        batch = xs[0].shape[:-2]
+        flat = lax.map(lambda ms: fn(*ms), [x.reshape(-1, *x.shape[-2:]) for x in xs])
+        return jax.tree.map(lambda y: y.reshape(batch + y.shape[1:]), flat)
+
+    def under_vmap(size: int, mapped: list[bool], *xs: Array) -> tuple[Any, Any]:
+        wide = [x if m else lax.broadcast(x, (size,)) for x, m in zip(xs, mapped, strict=True)]
+        ys = on_cpu(*wide)
+        return ys, jax.tree.map(lambda _: True, ys)
+
+    mappable = jax.custom_batching.custom_vmap(loop)
+    mappable.def_vmap(under_vmap)
+    on_cpu = jax.custom_jvp(lambda *xs: mappable(*xs))
+    on_cpu.defjvp(lambda primals, tangents: jax.jvp(loop, primals, tangents))
+    return jax.jit(lambda *xs: lax.platform_dependent(*xs, cpu=on_cpu, default=fn))
+
+
+@guarded
+def eigh(x: Float[Array, "... d d"]) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
+    """The ascending eigenvalues, and the eigenvectors, of the symmetric part of `x`."""
+    return tuple(jnp.linalg.eigh(x))
+
+
+@guarded
+def cholesky(x: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
+    """The lower-triangular L with LLᵀ = X for a symmetric X, or NaN if X is not definite."""
+    return lax.linalg.cholesky(x.mT, symmetrize_input=False)  # LAPACK's layout: no copy
+
+
+class _Limit:
+    """The limit on threads is the whole process's, so overlapping blocks share one."""
+
+    lock = threading.Lock()
+    users = 0
+    limiter: Any = None
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Hold BLAS to one thread, and leave the cores to XLA. Wait for results inside the block."""
+    with _Limit.lock:
+        if not _Limit.users:
+            _Limit.limiter = _thread_pools().limit(limits=1, user_api="blas")
+        _Limit.users += 1
+    try:
+        yield
+    finally:
+        with _Limit.lock:
+            _Limit.users -= 1
+            if not _Limit.users:
+                _Limit.limiter.restore_original_limits()
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (loads the LAPACK that JAX calls)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
