@@ -93,7 +93,8 @@ def _beside_faiss(kind: str, queries: np.ndarray, database: np.ndarray, k: int) 
     import faiss
 
     bits = 8 * database.shape[1]
-    ours, flat = Index.from_codes(database), faiss.IndexBinaryFlat(bits)
+    ours = Index.from_codes(database)
+    flat: Any = faiss.IndexBinaryFlat(bits)
     flat.add(database)
 
     def peer(heap: bool) -> Any:

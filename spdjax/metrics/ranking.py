@@ -141,7 +141,7 @@ def _by_label(
 ) -> Callable[[slice, slice], np.ndarray]:
     if (queries.shape[:1] + database.shape[:1], queries.shape[1:]) != (shape, database.shape[1:]):
         raise ValueError(
-            f"distances of shape {shape} need labels for {shape[0]} queries and {shape[1]} database "
+            f"distances of shape {shape} need labels for {shape[0]} queries and {shape[1]} "
             f"items, but the labels have shapes {queries.shape} and {database.shape}"
         )
     if queries.size == len(queries):
@@ -149,7 +149,8 @@ def _by_label(
         return lambda block, columns: queries[block, None] == database[columns]
     if queries.ndim > 2 or not all(((x == 0) | (x == 1)).all() for x in (queries, database)):
         raise ValueError("multiple labels must be an (items, classes) matrix of 0 and 1")
-    return lambda block, columns: np.float32(queries[block]) @ np.float32(database[columns]).T > 0
+    queries = queries.astype(np.float32)  # which BLAS multiplies
+    return lambda block, columns: queries[block] @ database[columns].astype(np.float32).T > 0
 
 
 def _by_neighbor(

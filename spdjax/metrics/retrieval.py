@@ -43,7 +43,7 @@ def mean_average_precision_at(
     """mAP over the first `r` ranks.
 
     Each query's sum of precisions is divided by its `"hits"` in those ranks, which is usual but
-    rewards finding fewer; by the `"min"` of `r` and its relevant items; or by all `"relevant"` ones.
+    rewards finding fewer; by all its `"relevant"` items; or by the `"min"` of those and `r`.
     """
     _check_rank("r", r)
     if denominator not in ("hits", "min", "relevant"):

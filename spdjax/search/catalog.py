@@ -1,63 +1,58 @@
-"""The rows of an index: codes, ids and labels, which grow in place."""
+"""The rows of an index: codes, ids and labels."""
 
 import os
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+
+Columns = dict[str, np.ndarray]
 
 
 class Catalog:
-    """Columns of equal length. A change never touches the arrays that `columns` held before it."""
+    """Columns of equal length. A change makes a new catalog, so searches under way are safe."""
 
-    def __init__(self, columns: dict[str, np.ndarray]) -> None:
-        self._buffers = self.columns = columns
+    def __init__(self, columns: Columns, buffers: Columns | None = None) -> None:
+        self.columns = columns
+        self._buffers = buffers or columns  # the columns, and room to grow
 
     def __len__(self) -> int:
         return len(self.columns["ids"])
-
-    def extend(self, new: dict[str, np.ndarray]) -> None:
-        """Append rows, in constant amortised time each. Nothing changes if they do not fit."""
-        old, count = self.columns, len(new["codes"])
-        for name, column in new.items():
-            if len(column) != count:
-                raise ValueError(f"there are {len(column)} {name} for {count} items: give one each")
-        if new["ids"].dtype.kind == "i" and (new["ids"] == -1).any():
-            raise ValueError("id -1 marks the end of a short result: give the item another")
-        end = len(self) + count
-        if not count:
-            return
-        if not len(self):
-            old = {name: column[:0] for name, column in new.items()}
-        if old.keys() != new.keys():
-            have = "have labels: give" if "labels" in old else "have no labels: give no"
-            raise ValueError(f"the items in this index {have} labels for the new ones")
-        buffers = {}
-        for name, column in new.items():
-            if _describe(column) != _describe(old[name]):
-                raise ValueError(
-                    f"the index's {name} are {_describe(old[name])}, but the new ones are "
-                    f"{_describe(column)}: give {name} like those it has"
-                )
-            buffer, dtype = self._buffers.get(name), np.result_type(old[name], column)
-            if buffer is None or not len(self) or len(buffer) < end or buffer.dtype != dtype:
-                buffer = np.empty((max(end, len(self) * 3 // 2), *column.shape[1:]), dtype)
-                buffer[: len(self)] = old[name]
-            buffer[len(self) : end] = column
-            buffers[name] = buffer
-        self._buffers, self.columns = buffers, {name: x[:end] for name, x in buffers.items()}
-
-    def remove(self, ids: Any) -> int:
-        doomed = self._among(ids)
-        if doomed.any():
-            kept = {name: np.asarray(x).compress(~doomed, 0) for name, x in self.columns.items()}
-            self._buffers = self.columns = kept
-        return int(doomed.sum())
 
     def view(self, name: str) -> np.ndarray:
         view = self.columns[name].view()
         view.flags.writeable = False
         return view
+
+    def extended(self, new: Columns) -> "Catalog":
+        """With more rows, in constant amortised time each. Extend a catalog only once."""
+        count, start = len(new["codes"]), len(self)
+        for name, column in new.items():
+            if len(column) != count:
+                raise ValueError(f"there are {len(column)} {name} for {count} items: give one each")
+        if new["ids"].dtype.kind == "i" and (new["ids"] == -1).any():
+            raise ValueError("id -1 marks the end of a short result: give the item another")
+        if not start:
+            return Catalog({name: np.array(column) for name, column in new.items()})
+        if not count:
+            return self
+        if self.columns.keys() != new.keys():
+            advice = "no labels: give no" if "labels" in new else "labels: give"
+            raise ValueError(f"the items in this index have {advice} labels for the new ones")
+        buffers, end = {}, start + count
+        for name, column in new.items():
+            buffer, dtype = self._buffers[name], self._common_type(name, column)
+            if len(buffer) < end or buffer.dtype != dtype:
+                buffer = np.empty((max(end, start * 3 // 2), *column.shape[1:]), dtype)
+                buffer[:start] = self.columns[name]
+            buffer[start:end] = column
+            buffers[name] = buffer
+        return Catalog({name: buffer[:end] for name, buffer in buffers.items()}, buffers)
+
+    def without(self, ids: Any) -> "Catalog":
+        kept = ~self._among(ids)
+        if kept.all():
+            return self
+        return Catalog({name: np.asarray(x).compress(kept, 0) for name, x in self.columns.items()})
 
     def mask(self, allowed: Any) -> np.ndarray | None:
         """Which rows are `allowed`, given as ids or already as a mask. None allows all."""
@@ -67,39 +62,38 @@ class Catalog:
         if mask.dtype != bool:
             return self._among(allowed)
         if mask.shape != (len(self),):
-            raise ValueError(
-                f"a mask needs one bool for each of {len(self)} items, not {mask.shape}"
-            )
+            raise ValueError(f"a mask needs a bool for each of {len(self)} items, not {mask.shape}")
         return mask
 
     def _among(self, ids: Any) -> np.ndarray:
-        ids, own = (
-            as_ids(list(ids) if isinstance(ids, set | frozenset) else ids),
-            self.columns["ids"],
-        )
-        if not (len(ids) and len(own)):
-            return np.zeros(len(own), bool)
-        if ids.dtype.kind != own.dtype.kind:
-            raise TypeError(f"the index's ids are {_describe(own)}, not {_describe(ids)}")
-        return np.isin(own, ids)
+        ids = as_ids(list(ids) if isinstance(ids, set | frozenset) else ids)
+        if not (len(ids) and len(self)):
+            return np.zeros(len(self), bool)
+        self._common_type("ids", ids)
+        return np.isin(self.columns["ids"], ids)
+
+    def _common_type(self, name: str, new: np.ndarray) -> np.dtype:
+        old = self.columns[name]
+        if _describe(old) != _describe(new):
+            raise ValueError(
+                f"the index's {name} are {_describe(old)}, but these are {_describe(new)}: give "
+                f"{name} like those it has"
+            )
+        return np.result_type(old, new)
 
 
 def as_ids(ids: Any) -> np.ndarray:
-    """Ids as a vector of int64 or of strings. Paths become strings."""
-    array = _plain(ids, "ids").reshape(-1)
+    """Ids as a vector of int64 or of strings."""
+    array = as_column(ids, "ids").reshape(-1)
     if array.dtype.kind == "U":
         return array
     if array.size and (array.dtype.kind not in "iu" or array.max() > 2**63 - 1):
-        raise TypeError(f"ids must be strings or integers that fit int64, not {array.dtype} values")
+        raise TypeError(f"ids must be strings or integers that fit int64, not {array.max()!r}")
     return array.astype(np.int64, copy=False)
 
 
-def as_labels(labels: ArrayLike) -> np.ndarray:
-    return np.atleast_1d(_plain(labels, "labels"))
-
-
-def _plain(values: Any, name: str) -> np.ndarray:
-    """An array of numbers or of strings, where NumPy alone would turn a mix into strings."""
+def as_column(values: Any, name: str) -> np.ndarray:
+    """An array of numbers or of strings, paths included. NumPy would turn a mix into strings."""
     array = np.asarray(values)
     if array.dtype.kind in "OT" or (array.dtype.kind == "U" and not hasattr(values, "dtype")):
         items = np.asarray(values, object).ravel().tolist()
@@ -109,7 +103,7 @@ def _plain(values: Any, name: str) -> np.ndarray:
         array = np.array(items).reshape(array.shape)
     if array.dtype.kind not in "biufU":
         raise TypeError(f"{name} must be strings, or numbers of up to 64 bits, not {array.dtype}")
-    return array
+    return np.atleast_1d(array)
 
 
 def _describe(column: np.ndarray) -> str:

@@ -21,7 +21,7 @@ _compared = 0
 
 
 def search(queries: Queries, codes: np.ndarray, k: int, allowed: np.ndarray | None) -> Found:
-    """The `k` nearest allowed rows, of which there are at least `k`."""
+    """The `k` nearest allowed rows, or all if they are fewer. There is at least one."""
     compiled = _worth_kernels(queries, codes)
     best: list[Found] = []
     for block in slices(len(codes), BLOCK_BYTES // max(codes.shape[1], 16)):

@@ -1,26 +1,26 @@
 """An exact index of packed codes, searched by the distance that their encoder supplies."""
 
-import os
+import functools
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from spdjax import storage
 from spdjax.codes import as_bytes
-from spdjax.distances import Encoder, Lookup, Queries
-from spdjax.search.catalog import Catalog, as_ids, as_labels
+from spdjax.distances import Encoder, Queries
+from spdjax.search import neighbors
+from spdjax.search.batches import batches, encoded
+from spdjax.search.catalog import Catalog, as_column, as_ids
 from spdjax.search.engine import Engine
 from spdjax.search.matrix import DistanceMatrix
-from spdjax.search.queries import as_queries, entries, padding, part, slices
 from spdjax.search.scan import check_k
-from spdjax.search.selection import Found, join, take
+from spdjax.search.selection import Found, join
 
-BATCH_BYTES = 2**26  # of the look-up tables, or the results, of one batch of queries
+_CHANGING = threading.Lock()
 
 
 class SavedIndex(storage.Record):
@@ -54,17 +54,13 @@ class Index:
                 f"Index takes a fitted encoder, not a {type(encoder).__name__}: fit one first, or "
                 "use Index.from_codes for packed codes"
             )
-        self.encoder = encoder
-        self._engine = Engine(mesh, device_bytes)
-        width = 0 if encoder is None else -(-encoder.bits // 8)
-        self._catalog = Catalog({"codes": np.zeros((0, width), np.uint8), "ids": as_ids([])})
-        self._next_id = 0
-        self._changing = threading.Lock()
+        self.encoder, self._engine, self._next_id = encoder, Engine(mesh, device_bytes), 0
+        self._catalog = Catalog({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
 
     @classmethod
     def from_codes(
         cls, codes: ArrayLike, ids: Any = None, labels: Any = None, **options: Any
-    ) -> "Index":
+    ) -> Self:
         """An index of packed `codes`, such as Faiss's. `options` are those of `Index`."""
         index = cls(**options)
         index.add_codes(codes, ids, labels)
@@ -75,7 +71,7 @@ class Index:
 
     @property
     def codes(self) -> np.ndarray:
-        """The packed codes in insertion order, read-only, like `ids` and `labels`."""
+        """The packed codes in insertion order: read-only, like `ids` and `labels`."""
         return self._catalog.view("codes")
 
     @property
@@ -92,34 +88,30 @@ class Index:
 
     def add_codes(self, codes: ArrayLike, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
-        codes = as_bytes(np.asarray(codes))
+        codes, engine = as_bytes(np.asarray(codes)), self._engine
         width = codes.shape[-1] if self.encoder is None else -(-self.encoder.bits // 8)
         if codes.shape[1:] != (width,) or not width:
-            raise ValueError(
-                f"codes must have shape (items, {width or 'bytes'}), not {codes.shape}"
-            )
-        with self._changing:
-            start = self._next_id
-            if ids is None and self._engine.distributed:
-                start += sum(self._engine.gather(np.array(len(codes)))[: jax.process_index()])
-            new = {
-                "codes": codes,
-                "ids": as_ids(np.arange(len(codes)) + start if ids is None else ids),
-            }
+            wanted = "bytes" if self.encoder is None else width
+            raise ValueError(f"codes must have shape (items, {wanted}), not {codes.shape}")
+        with _CHANGING:
+            start = self._next_id + int(sum(engine.gather(np.array(len(codes)))[: engine.share]))
+            ids = as_ids(np.arange(start, start + len(codes)) if ids is None else ids)
+            new = {"codes": codes, "ids": ids}
             if labels is not None:
-                new["labels"] = as_labels(labels)
-            self._catalog.extend(new)
-            last = new["ids"].max(initial=-1) if new["ids"].dtype.kind == "i" else -1
-            self._next_id = max(self._next_id, int(max(self._engine.gather(np.array(last)))) + 1)
+                new["labels"] = as_column(labels, "labels")
+            self._catalog = self._catalog.extended(new)
+            last = np.array(ids.max(initial=-1) if ids.dtype.kind == "i" else -1)
+            self._next_id = max(self._next_id, *(int(x) + 1 for x in engine.gather(last)))
 
     def remove(self, ids: Any) -> int:
         """Remove every item that has one of `ids`, and return how many there were."""
-        with self._changing:
-            return self._catalog.remove(ids)
+        with _CHANGING:
+            before, self._catalog = len(self), self._catalog.without(ids)
+            return before - len(self)
 
     def search(self, queries: Any, k: int = 10, *, allowed: Any = None) -> Found:
         """`(distances, ids)` of each query's `k` nearest items. Short results end in id -1."""
-        return _padded(self._nearest(queries, k, allowed, "ids"), k)
+        return neighbors.padded(self._nearest(queries, k, allowed, "ids"), k)
 
     def radius_search(
         self, queries: Any, radius: float, *, allowed: Any = None
@@ -127,34 +119,19 @@ class Index:
         """`(distances, ids)`, each with one array a query, of all items at `radius` or nearer."""
         if np.isnan(radius):
             raise ValueError("radius must be a number, not NaN")
-        columns, results = self._catalog.columns, []
-        mask = self._catalog.mask(allowed)
-
-        def within(batch: Queries, k: int) -> list[Found]:
-            """The top k, asked again with a larger k by the queries that it leaves unfinished."""
-            distances, ids = self._engine.search(batch, columns["codes"], columns["ids"], k, mask)
-            counts = (distances <= radius).sum(-1)
-            found = [(d[:n].copy(), i[:n].copy()) for d, i, n in zip(distances, ids, counts)]
-            unfinished = np.flatnonzero(counts == k)
-            for some in slices(len(unfinished), _batch_size(1, 16 * k)):
-                again = within(part(batch, unfinished[some]), 16 * k)
-                for query, result in zip(unfinished[some], again, strict=True):
-                    found[query] = result
-            return found
-
-        for batch in self._batches(queries, 64):
-            results += within(batch, 64)
-        return [distances for distances, _ in results], [ids for _, ids in results]
+        search, found = self._searcher(allowed, "ids"), []
+        for batch in batches(self.encoder, queries, neighbors.FIRST_TRY):
+            found += neighbors.within(search, batch, radius)
+        return [distances for distances, _ in found], [ids for _, ids in found]
 
     def classify(self, queries: Any, k: int = 1, *, allowed: Any = None) -> np.ndarray:
         """The commonest label among the `k` nearest items. Of tied labels, the nearest wins."""
-        _, labels = self._nearest(queries, k, allowed, "labels")
-        if labels.ndim != 2 or not labels.shape[1]:
-            raise ValueError("classify needs allowed items with one label each: use add(labels=)")
-        _, ballots = np.unique(labels, return_inverse=True)
-        ballots += labels.size * np.arange(len(labels))[:, None]
-        _, ballots, votes = np.unique(ballots, return_inverse=True, return_counts=True)
-        return take(labels, votes[ballots].argmax(-1, keepdims=True))[:, 0]
+        if len(self) and (self.labels is None or self.labels.ndim > 1):
+            raise ValueError("classify needs one label for each item: pass labels to add")
+        _, labels = self._nearest(queries, k, allowed, "labels" if len(self) else "ids")
+        if not labels.shape[1]:
+            raise ValueError("there are no items to vote: add some, or allow more")
+        return neighbors.vote(labels)
 
     def rerank(
         self,
@@ -167,111 +144,66 @@ class Index:
     ) -> Found:
         """The `k` best of each query's `shortlist` nearest items, by a finer distance.
 
-        `finer(queries, ids)` gives the distance to each of a (queries, shortlist) array of ids, none
-        of which is padding.
+        `finer(queries, ids)` gives the distance to each of a (queries, shortlist) array of ids,
+        none of which is padding.
         """
         check_k(k)
         coarse, ids = self._nearest(queries, max(shortlist, k), allowed, "ids")
-        distances = np.asarray(finer(queries, ids)) if ids.size else coarse
-        if distances.shape != ids.shape or np.isnan(distances).any():
-            raise ValueError(
-                f"finer must return distances of shape {ids.shape} with no NaN, and returned shape "
-                f"{distances.shape}"
-            )
-        order = np.argsort(distances, kind="stable")[:, :k]
-        return _padded((take(distances, order), take(ids, order)), k)
+        distances = finer(queries, ids) if ids.size else coarse
+        return neighbors.padded(neighbors.reordered(ids, distances, k), k)
 
     def distances(self, queries: Any) -> DistanceMatrix:
         """All (queries, items) distances, computed as they are read: the input of the metrics."""
-        if self._engine.distributed:
+        if self._engine.shares > 1:
             raise ValueError("no process holds every item of this index: load it without a mesh")
-        return DistanceMatrix(self._encode(queries), self.codes)
+        if not len(self):
+            raise ValueError("the index is empty: add items first")
+        return DistanceMatrix(encoded(self.encoder, queries), self.codes)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the encoder, codes, ids and labels, atomically.
 
-        Several processes each write their share, to a `path` that holds `{process}`.
+        Several processes each write their own share, to a `path` that holds `{process}`.
         """
-        if self._engine.distributed and "{process}" not in os.fspath(path):
+        if (own := self._engine.own_file(path)) is None:
             raise ValueError(f"each process saves its own share: put {{process}} in {path}")
-        with self._changing:
+        with _CHANGING:
             saved = SavedIndex(self.encoder, self._catalog.columns, self._next_id)
-        saved.save(self._own(path))
+        saved.save(own)
 
     @classmethod
-    def load(cls, path: storage.PathLike, *, mmap: bool = False, **options: Any) -> "Index":
+    def load(cls, path: storage.PathLike, *, mmap: bool = False, **options: Any) -> Self:
         """Read a saved index. With `mmap` it stays on disk. `options` are those of `Index`.
 
         Several processes each read their own `{process}` file, or their share of a whole one.
         """
         index = cls(**options)
-        split = index._engine.distributed and "{process}" not in os.fspath(path)
-        saved = storage.load(index._own(path), SavedIndex, mmap=mmap or split)
-        if split:
-            mine = jax.process_index(), jax.process_count()
-            shares = {n: np.array_split(x, mine[1])[mine[0]] for n, x in saved.columns.items()}
-            saved = saved.replace(columns=shares if mmap else jax.tree.map(np.array, shares))
-        return index._restore(saved)
+        if (own := index._engine.own_file(path)) is not None:
+            return index._restore(storage.load(own, SavedIndex, mmap=mmap))
+        saved, columns = storage.load(path, SavedIndex, mmap=True), {}
+        for name, column in saved.columns.items():
+            share = np.array_split(column, index._engine.shares)[index._engine.share]
+            columns[name] = share if mmap else np.array(share)
+        return index._restore(saved.replace(columns=columns))
 
-    def _restore(self, saved: SavedIndex) -> "Index":
+    def _restore(self, saved: SavedIndex) -> Self:
         self.encoder, self._next_id = saved.encoder, saved.next_id
         self._catalog = Catalog(saved.columns)
         return self
 
-    def _own(self, path: storage.PathLike) -> storage.PathLike:
-        if not self._engine.distributed:
-            return path
-        return os.fspath(path).replace("{process}", str(jax.process_index()))
+    def _searcher(self, allowed: Any, column: str) -> Callable[[Queries, int], Found]:
+        """A search of the items as they are now, which answers with their `column`."""
+        catalog = self._catalog
+        codes, values = catalog.columns["codes"], catalog.columns[column]
+        return functools.partial(self._engine.search, codes, values, catalog.mask(allowed))
 
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
-        """Distances and `column` of the `k` nearest items, or of all if they are fewer."""
         check_k(k)
-        columns, mask = self._catalog.columns, self._catalog.mask(allowed)
-        if column not in columns and len(self):
-            raise ValueError(f"this index has no {column}: pass them to add")
-        codes, values = columns["codes"], columns.get(column, columns["ids"])
-        batches = self._batches(queries, k)
-        return join([self._engine.search(batch, codes, values, k, mask) for batch in batches])
-
-    def _batches(self, queries: Any, k: int) -> Iterator[Queries]:
-        """Encoded queries, few enough at a time to bound the work area."""
-        size = _batch_size(self.encoder.bits if self.encoder else 1, k)
-        rows = isinstance(queries, np.ndarray | jax.Array) and queries.ndim > 1
-        many = rows and len(queries) > (
-            chunk := _batch_size(self.encoder.bits if self.encoder else 1, 1)
-        )
-        for items in (queries[some] for some in slices(len(queries), chunk)) if many else [queries]:
-            encoded = self._encode(items)
-            for some in slices(len(entries(encoded)), size) or [slice(0)]:
-                yield part(encoded, some)
-
-    def _encode(self, queries: Any) -> Queries:
-        if self.encoder is not None and not isinstance(queries, Queries):
-            queries = self.encoder.query(queries)
-        if isinstance(queries, Queries):
-            queries = type(queries)(np.asarray(jax.device_get(entries(queries))))
-        queries = as_queries(queries if isinstance(queries, Queries) else np.asarray(queries))
-        if isinstance(queries, Lookup) and not (finite := np.isfinite(queries.tables)).all():
-            raise ValueError(f"the distances of query {np.argwhere(~finite)[0, 0]} are not finite")
-        return queries
+        search = self._searcher(allowed, column)
+        return join([search(batch, k) for batch in batches(self.encoder, queries, k)])
 
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:
     """Read a saved model, encoder or index. Given a `kind`, anything else is an error."""
     saved: Any = storage.load(path, SavedIndex if kind is Index else kind, mmap=mmap)
     return Index()._restore(saved) if isinstance(saved, SavedIndex) else saved
-
-
-def _batch_size(bits: int, k: int) -> int:
-    return max(BATCH_BYTES // max(128 * bits, 32 * k), 1)
-
-
-def _padded(found: Found, k: int) -> Found:
-    distances, ids = found
-    ids = ids.astype(object) if ids.dtype.kind == "U" else ids
-    if short := k - ids.shape[1]:
-        distances, ids = (
-            np.hstack([x, np.full((len(x), short), filler, x.dtype)])
-            for x, filler in [(distances, padding(distances.dtype)), (ids, -1)]
-        )
-    return distances, ids

@@ -11,9 +11,11 @@ import numba
 import numpy as np
 
 from spdjax.distances import Queries
-from spdjax.search.instructions import least
+from spdjax.search import instructions
 from spdjax.search.queries import entries, far, in_words, slices
 from spdjax.search.threads import parallel_map
+
+least: Any = instructions.least
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 LANES = 32  # queries that are scored side by side
@@ -58,9 +60,9 @@ class KernelScan(NamedTuple):
         return out
 
     def _operands(self) -> tuple[np.ndarray, np.ndarray]:
-        queries, words = in_words(self.queries, self.codes)
+        widened, words = in_words(self.queries, self.codes)
         # One type for every caller's arrays, so that each kernel compiles once.
-        queries = np.ascontiguousarray(entries(queries)).reshape(len(entries(queries)), -1)
+        queries = np.ascontiguousarray(entries(widened)).reshape(len(entries(widened)), -1)
         words = words.view()
         queries.flags.writeable = words.flags.writeable = False
         return queries, words

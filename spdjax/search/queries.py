@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import UInt, UInt8
 
 from spdjax.codes import as_bytes
-from spdjax.distances import Hamming, Lookup, Queries
+from spdjax.distances import Hamming, Lookup, Queries, SphericalHamming
 
 
 def entries(queries: Queries) -> Any:
@@ -28,7 +28,7 @@ def as_queries(queries: Any) -> Queries:
     """Queries with canonical types. Bare codes are searched by Hamming distance."""
     if isinstance(queries, Lookup):
         return Lookup(queries.tables.astype(np.float32, copy=False))
-    if isinstance(queries, Queries):
+    if isinstance(queries, Hamming | SphericalHamming):
         return type(queries)(as_bytes(queries.codes))
     return Hamming(as_bytes(queries))
 

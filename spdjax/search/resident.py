@@ -14,6 +14,7 @@ from spdjax.search.selection import Found, merge
 
 BLOCK_BYTES = 2**27  # of codes that one device searches at a time
 MIN_ROWS = 2**10  # of a shard
+ROWS = PartitionSpec("rows")
 
 
 class Resident:
@@ -32,10 +33,11 @@ class Resident:
         self.kept: dict[int, tuple[jax.Array, jax.Array]] = {}
 
     def search(self, queries: Queries, k: int, allowed: np.ndarray | None) -> Found:
-        """The `k` nearest allowed rows, of which there are at least `k`."""
+        """The `k` nearest allowed rows, followed by padding if they are fewer."""
         count = len(entries(queries))
         padded = self._put(entries(queries), _bucket(count), PartitionSpec())
-        queries, best, pending = type(queries)(padded), [], []
+        queries, pending = type(queries)(padded), []
+        best: list[Found] = []
         for block in slices(len(self.codes), self.block_rows):
             codes, mask = self._block(block)
             if allowed is not None:
@@ -62,7 +64,7 @@ class Resident:
             self.kept[block.start] = placed
         return placed
 
-    def _put(self, x: np.ndarray, rows: int, spec: Any = PartitionSpec("rows")) -> jax.Array:  # noqa: B008
+    def _put(self, x: np.ndarray, rows: int, spec: Any = ROWS) -> jax.Array:
         if rows > len(x):
             x = np.concatenate([x, np.zeros((rows - len(x), *x.shape[1:]), x.dtype)])
         return jax.device_put(x, NamedSharding(self.mesh, spec))
@@ -77,9 +79,8 @@ def search_shards(
     def search(queries: Queries, codes: jax.Array, allowed: jax.Array) -> Any:
         return tuple(column[None] for column in top_k(queries, codes, k, allowed))
 
-    rows = PartitionSpec("rows")
-    specs = (PartitionSpec(), rows, rows)
-    return jax.shard_map(search, mesh=mesh, in_specs=specs, out_specs=rows)(queries, codes, allowed)
+    specs = (PartitionSpec(), ROWS, ROWS)
+    return jax.shard_map(search, mesh=mesh, in_specs=specs, out_specs=ROWS)(queries, codes, allowed)
 
 
 def _bucket(count: int) -> int:

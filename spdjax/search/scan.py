@@ -12,10 +12,23 @@ from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 
 from spdjax.codes import as_bytes
 from spdjax.distances import Hamming, Lookup, Queries
-from spdjax.search.queries import as_queries, check_match, entries, far, in_words, padding
-from spdjax.search.selection import MAX_FUSED_RUN, nearest, run_length
+from spdjax.search.queries import (
+    as_queries,
+    check_match,
+    entries,
+    far,
+    in_words,
+    padding,
+    part,
+    slices,
+)
+from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length
 
 WORK = 2**25  # distances that `top_k` holds at a time
+# The longest run, and the queries that share one load of a code. A GPU is otherwise held back by
+# its loads: `python -m benchmarks search_choices` measures both.
+GPU_TUNING = 1024, 8
+PLAIN_TUNING = MAX_FUSED_RUN, 1
 
 
 class ArrayScan(NamedTuple):
@@ -24,13 +37,21 @@ class ArrayScan(NamedTuple):
     queries: Queries
     words: UInt[Any, "words rows"]
     allowed: Bool[Any, " rows"] | None = None
+    sharing: int = 1  # JAX scores this many equal parts of the queries in one pass
 
     @property
     def rows(self) -> int:
         return self.words.shape[1]
 
     def minima(self, run: int) -> Any:
-        return self._distances(run, None).min(-1)
+        if self.sharing == 1:
+            return self._distances(run, None).min(-1)
+        count = len(entries(self.queries))
+        parts = [part(self.queries, some) for some in slices(count, count // self.sharing)]
+        distances = [self._replace(queries=x)._distances(run, None) for x in parts]
+        starts = [far(self.queries)] * self.sharing
+        minima = lax.reduce(distances, starts, lambda a, b: list(map(lax.min, a, b)), [2])
+        return jnp.concatenate(lax.optimization_barrier(minima))
 
     def rescore(self, runs: Any, run: int) -> Any:
         return self._distances(run, runs).reshape(len(runs), -1)
@@ -92,25 +113,35 @@ def check_k(k: int) -> None:
 
 
 @functools.partial(jax.jit, static_argnames="k")
-def _top_k(queries: Queries, codes: Array, k: int, allowed: Array | None) -> tuple[Array, Array]:
-    rows = max(len(codes), k)
-    run = min(run_length(rows, k), MAX_FUSED_RUN)
-    if spare := rows + -rows % run - len(codes):
-        allowed = jnp.pad(jnp.ones(len(codes), bool) if allowed is None else allowed, (0, spare))
-        codes = jnp.pad(codes, [(0, spare), (0, 0)])
+def _top_k(queries: Queries, codes: Array, k: int, allowed: Array | None) -> Found:
+    gpu, plain = (functools.partial(tuned_top_k, k=k, tuning=x) for x in (GPU_TUNING, PLAIN_TUNING))
+    return lax.platform_dependent(queries, codes, allowed, cuda=gpu, default=plain)
+
+
+def tuned_top_k(
+    queries: Queries, codes: Array, allowed: Array | None, k: int, tuning: tuple[int, int]
+) -> Found:
+    """`top_k` of checked arguments. The `tuning` changes only its speed."""
+    count, rows = len(entries(queries)), max(len(codes), k)
+    run, sharing = min(run_length(rows, k), tuning[0]), tuning[1] if count >= tuning[1] else 1
+    if (whole_runs := rows + -rows % run) > len(codes):
+        allowed = _pad(jnp.ones(len(codes), bool) if allowed is None else allowed, whole_runs)
+        codes = _pad(codes, whole_runs)
     queries, words = in_words(queries, codes)
     words = lax.optimization_barrier(words.T)
 
-    def search(tile: Queries) -> tuple[Array, Array]:
-        distances, found = nearest(ArrayScan(tile, words, allowed), k, run)
+    def search(tile: Queries) -> Found:
+        distances, found = nearest(ArrayScan(tile, words, allowed, sharing), k, run)
         real = distances < far(tile)
         return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, found, -1)
 
-    count = len(entries(queries))
-    tiles = max(-(-count * (rows // run + k * run) // WORK), 1)
-    tiles = min(tiles, max(count, 1))
-    size = max(-(-count // tiles), 1)
-    spares = [(0, tiles * size - count)] + [(0, 0)] * (entries(queries).ndim - 1)
-    tiled = jnp.pad(entries(queries), spares).reshape(tiles, size, *entries(queries).shape[1:])
+    groups = max(-(-count // sharing), 1)
+    tiles = min(-(-groups * sharing * (rows // run + k * run) // WORK), groups)
+    size = sharing * -(-groups // tiles)
+    tiled = _pad(entries(queries), tiles * size).reshape(tiles, size, *entries(queries).shape[1:])
     distances, found = lax.map(search, type(queries)(tiled))
     return distances.reshape(-1, k)[:count], found.reshape(-1, k)[:count]
+
+
+def _pad(x: Array, length: int) -> Array:
+    return jnp.pad(x, [(0, length - len(x))] + [(0, 0)] * (x.ndim - 1))

@@ -1,0 +1,59 @@
+"""What is made of lists of nearest neighbours: radius search, votes and finer rankings."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spdjax.distances import Queries
+from spdjax.search.batches import batch_size
+from spdjax.search.queries import padding, part, slices
+from spdjax.search.selection import Found, take
+
+FIRST_TRY = 32  # the k with which a radius search starts, and by which it grows
+
+
+def within(
+    search: Callable[[Queries, int], Found], queries: Queries, radius: float, k: int = FIRST_TRY
+) -> list[Found]:
+    """Each query's items up to `radius`: its top k, with k raised until that reaches past."""
+    distances, ids = search(queries, k)
+    counts = (distances <= radius).sum(-1)
+    found = [(distances[q, :n].copy(), ids[q, :n].copy()) for q, n in enumerate(counts)]
+    unfinished = np.flatnonzero(counts == k)
+    for some in slices(len(unfinished), batch_size(k * FIRST_TRY)):
+        again = within(search, part(queries, unfinished[some]), radius, k * FIRST_TRY)
+        for q, result in zip(unfinished[some], again, strict=True):
+            found[q] = result
+    return found
+
+
+def vote(labels: np.ndarray) -> np.ndarray:
+    """The commonest label in each row and, of equally common ones, the first."""
+    _, ballots = np.unique(labels, return_inverse=True)
+    ballots += labels.size * np.arange(len(labels))[:, None]  # each row counts its own
+    _, ballots, votes = np.unique(ballots, return_inverse=True, return_counts=True)
+    return take(labels, votes[ballots].argmax(-1, keepdims=True))[:, 0]
+
+
+def reordered(ids: np.ndarray, distances: ArrayLike, k: int) -> Found:
+    """The `k` best of a shortlist by new `distances`. Ties keep the shortlist's order."""
+    distances = np.asarray(distances)
+    if distances.shape != ids.shape:
+        raise ValueError(f"finer must return distances of shape {ids.shape}, not {distances.shape}")
+    if (unknown := np.isnan(distances)).any():
+        raise ValueError(f"finer returned NaN for query {np.argwhere(unknown)[0, 0]}")
+    order = np.argsort(distances, kind="stable")[:, :k]
+    return take(distances, order), take(ids, order)
+
+
+def padded(found: Found, k: int) -> Found:
+    """`k` results for each query. String ids become objects, so that -1 can stand among them."""
+    distances, ids = found
+    ids = ids.astype(object) if ids.dtype.kind == "U" else ids
+    if short := k - ids.shape[1]:
+        distances, ids = (
+            np.hstack([x, np.full((len(x), short), filler, x.dtype)])
+            for x, filler in [(distances, padding(distances.dtype)), (ids, -1)]
+        )
+    return distances, ids

@@ -1,0 +1,87 @@
+"""The CPU's scans, in NumPy and in Numba, against JAX."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import spdjax
+from spdjax.distances import Hamming, Lookup, SphericalHamming
+from spdjax.search import Index, host, kernels, top_k
+
+
+@pytest.fixture(autouse=True)
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    monkeypatch.setattr(host, "WORTH_KERNELS_AT_ONCE", 0)
+    monkeypatch.setattr(host, "THREADED", 0)
+    monkeypatch.setattr(kernels, "THREADS", 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "width"),
+    [(Hamming, w) for w in (2, 8, 13, 32)] + [(SphericalHamming, 12), (Lookup, 3), (Lookup, 17)],
+)
+def test_kernels_equal_the_plain_formula(rng, compiled, problem, check, kind, width):
+    queries, codes = problem(kind, 70, 3001, width)
+    index, allowed = Index.from_codes(codes), rng.random(3001) < 0.7
+    for k in (1, 10, 1000, 3005):
+        found = index.search(queries, k)
+        check(found, queries, codes, k)
+        few = index.search(jax.tree.map(lambda x: x[:2], queries), k)  # scored one at a time
+        np.testing.assert_array_equal(few, [x[:2] for x in found])
+    check(index.search(queries, 10, allowed=allowed), queries, codes, 10, allowed)
+    np.testing.assert_array_equal(index.distances(queries), jax.jit(kind.to)(queries, codes))
+
+
+def test_kernels_equal_top_k(compiled, problem):
+    queries, codes = problem(Hamming, 40, 20_000, 8)
+    np.testing.assert_array_equal(host.search(queries, codes, 9, None), top_k(queries, codes, 9))
+
+
+@pytest.mark.parametrize("kind", [Hamming, SphericalHamming, Lookup])
+def test_numpy_equals_the_plain_formula_in_small_blocks(monkeypatch, problem, check, kind):
+    monkeypatch.setattr(host, "BLOCK_BYTES", 16 * 70)
+    monkeypatch.setattr(host, "WORK", 150)
+    queries, codes = problem(kind, 5, 300, 6)
+    allowed = np.arange(300) > 135
+    check(Index.from_codes(codes).search(queries, 9, allowed=allowed), queries, codes, 9, allowed)
+
+
+@pytest.mark.parametrize("rows", range(1, 7))
+def test_ties_keep_insertion_order_for_any_block(monkeypatch, rows):
+    monkeypatch.setattr(host, "BLOCK_BYTES", 16 * rows)
+    codes = np.array([[1], [2], [4], [8], [0], [16]], np.uint8)
+    assert Index.from_codes(codes).search(codes[4:5], 3)[1].tolist() == [[4, 0, 1]]
+
+
+def test_threads_search_at_once_beside_faiss(compiled, problem):
+    faiss = pytest.importorskip("faiss")
+    queries, codes = problem(Hamming, 64, 20_000, 8)
+    flat = faiss.IndexBinaryFlat(64)
+    flat.add(Index.from_codes(codes).codes)
+    index = Index.from_codes(flat.reconstruct_n(0, flat.ntotal))
+    np.testing.assert_array_equal(index.codes, codes)
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(lambda x: x.search(queries.codes, 10)[0], [flat, index, index] * 4))
+    np.testing.assert_array_equal(found, [found[0]] * 12)
+
+
+def test_a_small_search_does_not_import_numba():
+    script = """
+import sys, numpy, spdjax
+codes = numpy.zeros((100_000, 8), numpy.uint8)
+spdjax.Index.from_codes(codes).search(codes[:10])
+print("numba" in sys.modules)
+"""
+    root = Path(spdjax.__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=root).strip() == b"False"
