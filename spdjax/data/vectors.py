@@ -38,7 +38,7 @@ def read_vectors(path: PathLike, dataset: str = "train") -> Num[np.ndarray, "row
             )
     except (ValueError, OSError, EOFError, zlib.error) as error:
         raise ValueError(f"cannot read vectors from {path}: {error}") from error
-    if array.dtype.kind not in "biuf" or not array.ndim:
+    if array.dtype.kind not in "biuf" or array.ndim < 2:
         raise ValueError(f"{path} holds {array.dtype} of shape {array.shape}, not rows of numbers")
     return array.reshape(len(array), math.prod(array.shape[1:]))
 
@@ -53,8 +53,9 @@ def _vecs(path: Path, dtype: np.dtype) -> np.ndarray:
             "cut short or has the wrong extension"
         )
     rows = np.memmap(path, [("length", "<i4"), ("values", dtype, (columns,))], "r")
-    if rows["length"][-1] != columns:
-        raise ValueError(f"its first row has {columns} values, but its last does not")
+    lengths = rows["length"]
+    for row in np.flatnonzero(lengths != columns)[:1]:
+        raise ValueError(f"row 0 has {columns} values, but row {row} has {lengths[row]}")
     return rows["values"]
 
 

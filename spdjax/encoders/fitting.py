@@ -13,6 +13,7 @@ from jaxtyping import Float, PRNGKeyArray
 from spdjax import codes
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.rows import Centred, Vectors, as_vectors, batch_rows, centre, require_finite
+from spdjax.linalg import lapack
 
 MAX_ROWS = 2**16
 MAX_VALUES = 2**28  # 1 GiB of float32
@@ -46,11 +47,11 @@ class Fit(Generic[P, E]):
         self.__signature__ = signature.replace(return_annotation=signature.empty)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> E:
-        return self._method(*args, **kwargs)[0]
+        return self._run(*args, **kwargs)[0]
 
     def with_diagnostics(self, *args: P.args, **kwargs: P.kwargs) -> tuple[E, Diagnostics]:
         """The same encoder, and how its fit went."""
-        encoder, rounds = self._method(*args, **kwargs)
+        encoder, rounds = self._run(*args, **kwargs)
         x = as_vectors(self.__signature__.bind(*args, **kwargs).arguments["x"])
         spread_out = x[:: -(-len(x) // MAX_ROWS)]
         balance = codes.unpack(np.asarray(encoder.encode(spread_out)), encoder.bits).mean(0)
@@ -58,6 +59,10 @@ class Fit(Generic[P, E]):
         settled = not loss.size or (loss.size > 1 and loss[-2] - loss[-1] <= 1e-3 * abs(loss[-2]))
         converged = settled if rounds.converged is None else rounds.converged
         return encoder, Diagnostics(loss, bool(converged), balance)
+
+    def _run(self, *args: P.args, **kwargs: P.kwargs) -> tuple[E, Rounds]:
+        with lapack.single_threaded():
+            return jax.block_until_ready(self._method(*args, **kwargs))
 
 
 class Sample(NamedTuple):

@@ -13,6 +13,8 @@ from spdjax.encoders.fitting import Fit, Rounds, require_columns, require_positi
 from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
 
+ROWS_PER_BIT = 128  # more do not improve the rotation
+
 
 class ITQ(Projections):
     """The signs of the principal components, rotated to lie near the corners of a cube."""
@@ -36,6 +38,7 @@ class ITQ(Projections):
 def _rotate(
     key: PRNGKeyArray, scores: Float32[Array, "rows rank"], bits: int, rounds: int
 ) -> tuple[Float32[Array, "rank bits"], Float32[Array, " rounds"]]:
+    scores = scores[: ROWS_PER_BIT * max(bits, 64)]
     size = len(scores) * bits
     v = scores / jnp.sqrt(jnp.square(scores).sum() / size)
     vt = v.T

@@ -5,7 +5,7 @@ Centroids that serve few rows move to where the error is, which escapes poor loc
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,12 +58,13 @@ def one_pass(
     tiles = -(-len(x) // TILE)
     size, least = len(x) // tiles, min(1.5, tiles)
 
-    def tile(clusters: Clusters, i: Array) -> tuple[Clusters, tuple[Array, Array]]:
+    def tile(clusters: Clusters, i: Array) -> tuple[Clusters, Any]:
         progress = (index * tiles + i).astype(jnp.float32) / (rounds * tiles)
         kept = 1 - 1 / (least * (tiles / least) ** progress**3)
         rare = RARE * (progress < SETTLE).astype(jnp.float32)
         rows = lax.dynamic_slice_in_dim(x, i * size, size).swapaxes(0, 1)
-        clusters, error, decoded = lax.map(lambda a: _step(*a, kept, rare), (clusters, rows))
+        step = partial(_step, kept=kept, rare=rare)
+        clusters, error, decoded = lax.map(lambda args: step(*args), (clusters, rows))
         return clusters, (error.sum(), decoded.swapaxes(0, 1))
 
     clusters, (errors, decoded) = lax.scan(tile, clusters, jnp.arange(tiles))
@@ -72,7 +73,11 @@ def one_pass(
 
 def assign(x: Blocks, centroids: Centroids) -> Cells:
     """The nearest centroid to each row, in each block."""
-    return lax.map(lambda args: _nearest(*args), (x.swapaxes(0, 1), centroids)).T
+
+    def block(index: Any, own: Array) -> tuple[Any, Array]:
+        return index + 1, _nearest(lax.dynamic_index_in_dim(x, index, 1, keepdims=False), own)
+
+    return lax.scan(block, 0, centroids, unroll=8)[1].T  # unrolled blocks run side by side
 
 
 def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:

@@ -62,7 +62,7 @@ def _widest_margin(
 
     It solves the dual by pairs, chosen as in Fan, Chen and Lin (2005).
     """
-    labels = jnp.resize(jnp.array([1, -1], jnp.float32), len(kernel))
+    labels = jnp.resize(jnp.array([1, -1], jnp.float32), (len(kernel),))
     low, high = jnp.minimum(PENALTY * labels, 0), jnp.maximum(PENALTY * labels, 0)
     diagonal = kernel.diagonal()
     curvature = jnp.maximum(diagonal[:, None] + diagonal - 2 * kernel, 1e-9)
@@ -88,4 +88,4 @@ def _widest_margin(
 
     count, coefficients, slopes = lax.while_loop(unsolved, step, (0, 0 * labels, labels))
     rising, falling = violations(coefficients, slopes)
-    return coefficients, (rising.max() + falling.min()) / 2, count < MAX_STEPS
+    return coefficients, (rising.max() + falling.min()) / 2, jnp.less(count, MAX_STEPS)

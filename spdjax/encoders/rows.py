@@ -17,7 +17,12 @@ Centred = Float32[Array, "rows columns"]
 
 def as_vectors(x: Any) -> Any:
     """`x` as a NumPy or JAX matrix of real numbers, without a copy where it is one."""
-    vectors = x if isinstance(x, jax.Array) else np.asarray(x)
+    try:
+        vectors = x if isinstance(x, jax.Array) else np.asarray(x)
+    except ValueError as error:
+        raise ValueError(
+            "vectors must all have one length: for image sets, use encoders.OnSets"
+        ) from error
     if not any(jnp.issubdtype(vectors.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
         raise TypeError(
             f"vectors must be an array of real numbers, not {type(x).__name__} of {vectors.dtype}: "
@@ -43,7 +48,7 @@ def require_finite(finite: Bool[ArrayLike, " rows"], start: int = 0) -> None:
 
 def batch_rows(columns: int) -> int:
     """A power of two, for batches that stay in the cache where they can."""
-    return int(np.clip(2 ** int(np.log2(2**21 / columns)), 128, 4096))
+    return int(np.clip(2 ** int(np.log2(2**20 / columns)), 128, 4096))
 
 
 def centre(x: np.ndarray, mean: Float[np.ndarray, " columns"], out: np.ndarray) -> None:
@@ -83,7 +88,7 @@ def map_centred(fn: Callable[[Any, Centred], Array], model: Any, x: Vectors) -> 
 @partial(jax.jit, static_argnums=0)
 def _on_device(fn: Callable, model: Any, x: Array) -> tuple[Array, Array]:
     def tile(rows: Array) -> tuple[Array, Array]:
-        wide = jnp.promote_types(rows.dtype, jnp.float32)
+        wide = jnp.float64 if rows.dtype == jnp.float64 else jnp.float32
         centred = (rows.astype(wide) - model.mean.astype(wide)).astype(jnp.float32)
         return fn(model, centred), jnp.isfinite(jnp.square(centred).sum(1))
 

@@ -123,7 +123,10 @@ def _learn(
         loss += FEATURE_WEIGHT * jnp.square(b - fitted).sum()
         return (b, (w, p, fitted)), loss / len(targets)
 
-    start = jax.random.rademacher(key, (bits, len(targets)), jnp.float32)
+    # Each bit halves the classes. With few rows, a random code for each row would already fit Y.
+    class_codes = jax.random.normal(key, (bits, targets.shape[1]), jnp.float32)
+    class_codes -= jnp.median(class_codes, axis=1, keepdims=True)
+    start = jnp.where(matmul(class_codes, targets.T) >= 0, jnp.float32(1), -1)
     (_, (_, weights, _)), loss = lax.scan(step, (start, regress(start)), length=rounds)
     return weights, loss
 

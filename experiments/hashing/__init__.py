@@ -1,0 +1,1 @@
+"""Every unsupervised encoder against code length: `python -m experiments.hashing --help`."""

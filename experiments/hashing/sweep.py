@@ -1,0 +1,65 @@
+"""Fit each method at each code length, and score it under each of its distances."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from experiments.hashing.problem import Problem
+from spdjax import Index, encoders, metrics
+
+
+class Method(NamedTuple):
+    encoder: Any
+    distances: dict[str, dict[str, bool]]  # the fields that select each
+    options: dict[str, Any] | None = None
+    columns: Callable[[int], int] = lambda bits: 1  # that so many bits need
+
+
+def _quantiser(encoder: Any, **options: Any) -> Method:
+    distances = {"asymmetric": {"symmetric": False}, "symmetric": {"symmetric": True}}
+    return Method(encoder, distances, options, lambda bits: bits // 8)
+
+
+_HAMMING: dict[str, dict[str, bool]] = {"Hamming": {}}
+
+METHODS = {
+    "LSH": Method(encoders.LSH, _HAMMING),
+    "SKLSH": Method(encoders.SKLSH, _HAMMING),
+    "Spectral": Method(encoders.SpectralHashing, _HAMMING),
+    "ITQ": Method(encoders.ITQ, _HAMMING, columns=int),
+    "ICA": Method(encoders.ICAHashing, _HAMMING, columns=int),
+    "RMMH": Method(encoders.RMMH, _HAMMING),
+    "Spherical": Method(
+        encoders.SphericalHashing, {"spherical": {}, "Hamming": {"plain_hamming": True}}
+    ),
+    "PQ": _quantiser(encoders.PQ),
+    "OPQ": _quantiser(encoders.OPQ),
+    "DPQ": _quantiser(encoders.DPQ),
+    "DOPQ": _quantiser(encoders.DPQ, rotate=True),
+}
+
+RECALL_AT = 10
+
+
+def score(
+    method: Method, bits: int, problem: Problem, neighbors: np.ndarray, k: int, seed: int
+) -> dict[str, dict[str, float]]:
+    """Each distance's mAP of the `k` nearest and recall. Empty if the vectors are too short."""
+    if problem.database.shape[1] < method.columns(bits):
+        return {}
+    encoder = method.encoder.fit(jax.random.key(seed), problem.train, bits, **method.options or {})
+    codes, scores = encoder.encode(problem.database), {}
+    for name, fields in method.distances.items():
+        index = Index(encoder.replace(**fields))
+        index.add_codes(codes)
+        distances, found = (
+            index.distances(problem.queries),
+            index.search(problem.queries, RECALL_AT),
+        )
+        scores[name] = {
+            "mAP": float(metrics.mean_average_precision(distances, neighbors=neighbors[:, :k])),
+            "recall": metrics.neighbor_recall(found[1], neighbors[:, :RECALL_AT]),
+        }
+    return scores
