@@ -28,11 +28,9 @@ def rows(options: Options) -> Iterator[Row]:
     for k in (10, 100) if options.quick else (10, 16, 17, 100):
         yield from _selection(k, items // 32)
 
-    tuned = jax.jit(scan.tuned_top_k, static_argnums=(3, 4))
-    other = scan.PLAIN_TUNING if platform == "gpu" else scan.GPU_TUNING
-    unchosen = functools.partial(tuned, Hamming(placed[0]), placed[1], None, 10, other)
-    peers: dict[str, Any] = {f"longest run {other[0]}, {other[1]} queries a load": unchosen}
-    yield compare(f"Tuning of top_k, {size}", lambda: top_k(*placed, 10), peers, _equal)
+    unshared = functools.partial(scan.checked_top_k, Hamming(placed[0]), placed[1], 10, None, 1)
+    peers: dict[str, Any] = {"one query a load": unshared}
+    yield compare(f"Shared loads, {size}", lambda: top_k(*placed, 10), peers, _equal)
 
     signs = [jnp.where(codes.unpack(x), jnp.int8(1), jnp.int8(-1)) for x in placed]
     peers = {"int8 product, in tiles": lambda: _by_product(*signs)}

@@ -25,10 +25,10 @@ from spdjax.search.queries import (
 from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length
 
 WORK = 2**25  # distances that `top_k` holds at a time
-# The longest run, and the queries that share one load of a code. A GPU is otherwise held back by
-# its loads: `python -m benchmarks search_choices` measures both.
-GPU_TUNING = 1024, 8
-PLAIN_TUNING = MAX_FUSED_RUN, 1
+# Queries share each load of a code, since a GPU is otherwise held back by its loads. XLA keeps such
+# a reduction whole, so its runs can be longer. `python -m benchmarks search_choices` measures this.
+SHARING = 8
+MAX_SHARED_RUN = 1024
 
 
 class ArrayScan(NamedTuple):
@@ -104,7 +104,7 @@ def top_k(
                 f"allowed must be a bool for each of {len(codes)} codes, but is {allowed.dtype} of "
                 f"shape {allowed.shape}"
             )
-    return _top_k(queries, codes, int(k), allowed)
+    return checked_top_k(queries, codes, int(k), allowed)
 
 
 def check_k(k: int) -> None:
@@ -112,22 +112,17 @@ def check_k(k: int) -> None:
         raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
 
 
-@functools.partial(jax.jit, static_argnames="k")
-def _top_k(queries: Queries, codes: Array, k: int, allowed: Array | None) -> Found:
-    gpu, plain = (functools.partial(tuned_top_k, k=k, tuning=x) for x in (GPU_TUNING, PLAIN_TUNING))
-    return lax.platform_dependent(queries, codes, allowed, cuda=gpu, default=plain)
-
-
-def tuned_top_k(
-    queries: Queries, codes: Array, allowed: Array | None, k: int, tuning: tuple[int, int]
+@functools.partial(jax.jit, static_argnames=("k", "sharing"))
+def checked_top_k(
+    queries: Queries, codes: Array, k: int, allowed: Array | None, sharing: int = SHARING
 ) -> Found:
-    """`top_k` of checked arguments. The `tuning` changes only its speed."""
     count, rows = len(entries(queries)), max(len(codes), k)
-    run, sharing = min(run_length(rows, k), tuning[0]), tuning[1] if count >= tuning[1] else 1
+    queries, words = in_words(queries, codes)
+    sharing = min(sharing, max(count, 1), max(128 // words.shape[1], 2))  # bounds the compile time
+    run = min(run_length(rows, k), MAX_SHARED_RUN if sharing > 1 else MAX_FUSED_RUN)
     if (whole_runs := rows + -rows % run) > len(codes):
         allowed = _pad(jnp.ones(len(codes), bool) if allowed is None else allowed, whole_runs)
-        codes = _pad(codes, whole_runs)
-    queries, words = in_words(queries, codes)
+        words = _pad(words, whole_runs)
     words = lax.optimization_barrier(words.T)
 
     def search(tile: Queries) -> Found:

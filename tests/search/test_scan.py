@@ -1,4 +1,3 @@
-import functools
 import re
 
 import jax
@@ -26,12 +25,11 @@ def test_any_k(problem, check, rows, k):
     check(top_k(queries.codes, codes, k), queries, codes, k)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_gpus_tuning_and_small_tiles_change_nothing(monkeypatch, problem, check, kind):
+@pytest.mark.parametrize(("kind", "count"), [(Hamming, 19), (Hamming, 1), (Lookup, 1)])
+def test_one_query_and_several_tiles(monkeypatch, problem, check, kind, count):
     monkeypatch.setattr(scan, "WORK", 2**12)
-    queries, codes = problem(kind, 19, 9001, 2)
-    search = functools.partial(scan.tuned_top_k, k=2, tuning=scan.GPU_TUNING)
-    check(jax.jit(search)(queries, codes, None), queries, codes, 2)
+    queries, codes = problem(kind, count, 9001, 2)
+    check(top_k(queries, codes, 2), queries, codes, 2)
 
 
 def test_under_jit_and_vmap_with_x64(problem, check):
