@@ -1,5 +1,7 @@
 """Checks of the values in sets: a quick screen on the device, and a diagnosis on the host."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,7 @@ from spdjax.data.sets import Matrices, Sets
 _TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=1)
 def screen(matrices: Float[Array, "n d d"], eps: float) -> Float[Array, " n"]:
     """`eps` for the matrices that are finite, symmetric and above it; −∞ for the others."""
     size = jnp.diagonal(matrices, axis1=-2, axis2=-1).max(-1)[:, None, None]

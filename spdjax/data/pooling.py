@@ -1,6 +1,9 @@
 """Sets on the host become batches of SPD matrices on the device, in few distinct shapes."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import jax
@@ -19,17 +22,24 @@ _CPU_BATCH, _ACCELERATOR_BATCH = (128, 2**23), (1024, 2**28)
 
 
 @linalg.lapack.single_threaded()
-def map_pooled(fn: Callable[[Pooled], Any], sets: SetsLike, eps: float = 0.0) -> Any:
-    """The rows that a jitted `fn` gives for batches of pooled sets, joined in NumPy arrays.
+def map_pooled(
+    fn: Callable[[Pooled], Any],
+    sets: SetsLike,
+    eps: float = 0.0,
+    *,
+    keep_mean: bool = False,
+    among: Sequence[jax.Device | None] = (None,),
+) -> Any:
+    """The rows that a jitted `fn` gives for each of `pooled_batches`, joined in NumPy arrays.
 
-    Frames arrive as `Factored`, and matrices as `Bounded`, by `eps` where that holds.
     An unusable set raises a ValueError that names it.
     """
     sets = as_sets(sets)
     if not len(sets):
         raise ValueError("there are no sets")
+    batches = pooled_batches(sets, eps, keep_mean=keep_mean, among=among)
     joined = None
-    for rows, bounds, result in _one_ahead(_dispatch(fn, sets, eps)):
+    for rows, bounds, result in _ahead(((rows, x[1], fn(x)) for rows, x in batches), len(among)):
         bounds, result = jax.device_get((bounds, result))
         for row in rows[~np.isfinite(bounds[: len(rows)])]:
             diagnose(sets, row, bounds.dtype)
@@ -57,12 +67,39 @@ def log_covariances(sets: SetsLike) -> Float[np.ndarray, "n d*(d+1)/2"]:
     return map_pooled(_log_features, sets)
 
 
-def pool_frames(sets: ImageSets, rows: Int[np.ndarray, " b"], length: int) -> linalg.Factored:
-    """The covariances of the sets at `rows`, with factors padded to `length` rows."""
-    lengths = sets.offsets[rows + 1] - sets.offsets[rows]
+def pooled_batches(
+    sets: Sets,
+    eps: float = 0.0,
+    *,
+    keep_mean: bool = False,
+    among: Sequence[jax.Device | None] = (None,),
+) -> Iterator[tuple[Int[np.ndarray, " b"], Pooled]]:
+    """Rows, and their matrices followed by padding, on each device of `among` in turn.
+
+    Frames become `Factored`, and matrices `Bounded`: by `eps` where that holds, or else by −∞.
+    """
+    for (rows, size, length), device in zip(_plan(sets), cycle(among)):
+        batch = np.resize(rows, size)
+        if isinstance(sets, ImageSets):
+            yield rows, pool_frames(sets, batch, length, keep_mean, device)
+        else:
+            matrices = linalg.dense(jax.device_put(sets.matrices[batch], device))
+            yield rows, linalg.Bounded(matrices, screen(matrices, eps))
+
+
+def pool_frames(
+    sets: ImageSets,
+    rows: Int[np.ndarray, " b"],
+    length: int,
+    keep_mean: bool = False,
+    device: jax.Device | None = None,
+) -> linalg.Factored:
+    """The covariances of the sets at `rows`, with their frames padded to `length`."""
+    lengths = (sets.offsets[rows + 1] - sets.offsets[rows])[:, None]
     steps = np.arange(length)
-    frames = sets.frames[sets.offsets[rows, None] + np.minimum(steps, lengths[:, None] - 1)]
-    return _pool(*jax.device_put((frames.reshape(len(rows), length, -1), steps < lengths[:, None])))
+    frames = sets.frames[sets.offsets[rows, None] + np.minimum(steps, lengths - 1)]
+    padded = frames.reshape(len(rows), length, -1), steps < lengths
+    return _pool(*jax.device_put(padded, device), keep_mean)
 
 
 def padded_length(length: int) -> int:
@@ -71,13 +108,11 @@ def padded_length(length: int) -> int:
     return -(-int(length) // unit) * unit
 
 
-def _dispatch(
-    fn: Callable[[Pooled], Any], sets: Sets, eps: float
-) -> Iterator[tuple[np.ndarray, Array, Any]]:
+def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Batches of sets of like length: their rows, padded size and padded length."""
     d = sets.features
-    most_sets, most_values = (
-        _CPU_BATCH if devices.current().platform == "cpu" else _ACCELERATOR_BATCH
-    )
+    on_cpu = devices.current().platform == "cpu"
+    most_sets, most_values = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
     if isinstance(sets, ImageSets):
         lengths = np.array([padded_length(length) for length in sets.lengths])
     else:
@@ -87,27 +122,22 @@ def _dispatch(
         limit = min(most_sets, max(most_values // (max(length, d) * d), 1))
         size = 1 << min(limit.bit_length() - 1, (len(group) - 1).bit_length())
         for rows in np.split(group, range(size, len(group), size)):
-            batch = np.resize(rows, size)
-            if isinstance(sets, ImageSets):
-                pooled: Pooled = pool_frames(sets, batch, length)
-            else:
-                matrices = linalg.dense(jax.device_put(sets.matrices[batch]))
-                pooled = linalg.Bounded(matrices, screen(matrices, eps))
-            yield rows, pooled[1], fn(pooled)
+            yield rows, size, length
 
 
-def _one_ahead(results: Iterator[Any]) -> Iterator[Any]:
-    """Start each batch before the last is read, so that the host and the device work together."""
-    previous = next(results)
-    for current in results:
-        yield previous
-        previous = current
-    yield previous
+def _ahead(results: Iterator[Any], count: int) -> Iterator[Any]:
+    """Keep `count` batches under way, so that the host and the devices work together."""
+    started = deque(islice(results, count))
+    for result in results:
+        started.append(result)
+        yield started.popleft()
+    yield from started
 
 
-@jax.jit
-def _pool(frames: Num[Array, "b n d"], mask: Array) -> linalg.Factored:
-    return linalg.factored_covariance(frames / 255 if frames.dtype == jnp.uint8 else frames, mask)
+@partial(jax.jit, static_argnums=2)
+def _pool(frames: Num[Array, "b n d"], mask: Array, keep_mean: bool) -> linalg.Factored:
+    values = frames / 255 if frames.dtype == jnp.uint8 else frames
+    return linalg.factored_covariance(values, mask, keep_mean=keep_mean)
 
 
 _dense = jax.jit(linalg.dense)

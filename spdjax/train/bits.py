@@ -1,0 +1,50 @@
+"""The two halves of a default code: bits that name the class, and bits that describe the set."""
+
+import math
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from spdjax import encoders
+from spdjax.train.kernel import Components
+
+_CONTENT_COMPONENTS = 128
+_SHRINKAGE = 0.1
+
+
+def class_share(bits: int, classes: int) -> int:
+    """Half of the bits, or up to three quarters where many classes need room."""
+    return min(max(math.ceil(bits / 2), 6 * int(math.log2(classes))), math.ceil(bits * 3 / 4))
+
+
+def class_centres(classes: int, bits: int, seed: int) -> Float[np.ndarray, "classes bits"]:
+    """Rows of ±1 far apart: each in turn flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4)."""
+    centres = np.random.default_rng(seed).choice(np.float32([-1, 1]), (classes, bits))
+    for _ in range(bits):
+        for row, centre in enumerate(centres):
+            overlaps = centres @ centre
+            overlaps[row] = -np.inf
+            weights = np.exp((overlaps - overlaps.max()) / 4)
+            crowding = weights @ centres * centre
+            if crowding.max() > np.tanh(1 / 4) * weights.sum():
+                centre[crowding.argmax()] *= -1
+    return centres
+
+
+def content_weights(
+    components: Components, labels: Int[np.ndarray, " anchors"], bits: int, seed: int
+) -> Float[np.ndarray, "anchors bits"]:
+    """From the kernel's responses to ITQ's values, on components whitened within the classes."""
+    count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
+    scores = (components.vectors * np.sqrt(components.values))[:, :count]
+    if not bits or not scores.any():
+        return np.zeros((len(labels), bits))
+    members = labels[:, None] == np.unique(labels)
+    residuals = scores - members @ (members.T @ scores / members.sum(0)[:, None])
+    values, vectors = np.linalg.eigh(residuals.T @ residuals)
+    floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
+    whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
+    whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
+    weights = whitening @ encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits).weights
+    return components.basis[:, :count] @ weights / np.std(scores @ weights)

@@ -1,0 +1,58 @@
+"""The state of an unfinished run, with a fingerprint of what it was started on."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from spdjax import data, storage
+from spdjax.train.loop import State
+from spdjax.train.share import Share
+
+
+class Checkpoint(storage.Record):
+    fingerprint: str
+    leaves: list[Any]
+
+
+class Keeper:
+    """Reads and writes one run's checkpoint, or does nothing without a path."""
+
+    def __init__(self, path: storage.PathLike | None, share: Share, settings: dict) -> None:
+        self.path, self.share = path, share
+        self.saved: Checkpoint | None = None
+        if path is None:
+            return
+        self.fingerprint = _fingerprint(share, settings)
+        exists = Path(path).exists()
+        if len(np.unique(share.gather(np.array([exists])))) > 1:
+            raise ValueError(f"only some processes see {path}: put it on storage that all share")
+        if exists:
+            self.saved = storage.load(path, Checkpoint)
+            if self.saved.fingerprint != self.fingerprint:
+                raise ValueError(
+                    f"{path} is from a run with other data or settings: restore them, or delete it"
+                )
+
+    def resume(self, fresh: State) -> State:
+        """The saved state, or else `fresh`."""
+        if self.saved is None:
+            return fresh
+        return jax.tree.unflatten(jax.tree.structure(fresh), self.saved.leaves)
+
+    def keep(self, state: State) -> None:
+        if self.path is not None and self.share.process == 0:
+            Checkpoint(self.fingerprint, jax.device_get(jax.tree.leaves(state))).save(self.path)
+
+
+def _fingerprint(share: Share, settings: dict) -> str:
+    sets = share.sets
+    digest = hashlib.sha256(json.dumps([settings, share.classes.tolist()]).encode())
+    digest.update(share.labels)
+    for row in range(len(sets)):
+        digest.update(repr((isinstance(sets, data.Matrices), sets[row].shape)).encode())
+        digest.update(np.ascontiguousarray(sets[row]))
+    return hashlib.sha256(np.concatenate(share.gather(np.array([digest.hexdigest()])))).hexdigest()

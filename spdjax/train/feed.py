@@ -1,0 +1,106 @@
+"""Shuffled batches: indexed on the device when the data fits there, or else sent one by one."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Bool, Int
+
+from spdjax import data, devices, linalg
+from spdjax.data.pooling import Pooled, padded_length, pool_frames
+from spdjax.train.share import Share
+
+CPU_BUDGET = 2**29  # bytes of training data that are copied for XLA; more than that streams
+
+
+class Source(NamedTuple):
+    """A model's inputs for this process's sets."""
+
+    take: Callable[[Int[np.ndarray, " b"]], Any]
+    whole: Callable[[], Any]
+    nbytes: int  # that `whole` needs
+
+
+class Batch(NamedTuple):
+    rows: Int[Array, "*steps slots"] | None  # of the inputs; None if they are this batch alone
+    labels: Int[Array, "*steps slots"]
+    mask: Bool[Array, "*steps slots"]  # false for padding
+
+
+def array_source(x: Any) -> Source:
+    """Inputs that are ready, as a pytree of NumPy arrays."""
+    nbytes = sum(leaf.nbytes for leaf in jax.tree.leaves(x))
+    return Source(lambda rows: jax.tree.map(lambda leaf: leaf[rows], x), lambda: x, nbytes)
+
+
+def pooled_source(share: Share, eps: float) -> Source:
+    """The sets as SPD matrices with their bounds, factored where that is the smaller form."""
+    sets = share.sets
+    floors = data.map_pooled(lambda x: x[1], sets, eps)
+    if isinstance(sets, data.Matrices):
+        return array_source(linalg.Bounded(sets.matrices, floors))
+    n, d, lengths = len(sets), sets.features, sets.lengths
+    longest = int(np.max(share.gather(lengths.max(keepdims=True))))
+    alone = len(share.starts) == 2  # several processes must agree on every shape
+
+    def take(rows: np.ndarray) -> Pooled:
+        length = min(padded_length(lengths[rows].max()), longest) if alone else longest
+        if length <= d:
+            return pool_frames(sets, rows, length)
+        return linalg.Bounded(data.covariances(sets.take(rows)), floors[rows])
+
+    copies = 3  # the padded frames, on the host and on the device, and their factors
+    return Source(
+        take, lambda: take(np.arange(n)), copies * n * min(longest, d) * d * floors.itemsize
+    )
+
+
+class Feed:
+    """The batches of each epoch. They depend on the seed alone, and not on the devices."""
+
+    def __init__(self, source: Source, share: Share, batch_size: int, seed: int) -> None:
+        self.source, self.share, self.seed = source, share, seed
+        self.batch_size = min(batch_size, len(share.labels))
+        fits = len(share.starts) == 2 and source.nbytes <= _budget()
+        self.resident = replicate(source.whole(), share.mesh) if fits else None
+
+    def epoch(self, epoch: int) -> Iterator[tuple[Any, Batch]]:
+        """Inputs, and the steps to take on them: the whole epoch, or one step at a time."""
+        share, mesh = self.share, self.share.mesh
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(share.labels))
+        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
+        # Each process pads its part of a batch to the largest part, and to whole devices.
+        most = max(np.bincount(share.owners(batch)).max() for batch in batches)
+        local = 1 if mesh is None else len(mesh.local_devices)
+        rows = np.full((len(batches), math.ceil(most / local) * local), -1, np.int32)
+        for padded, batch in zip(rows, map(share.own, batches), strict=True):
+            padded[: len(batch)] = batch
+        rows, mask = np.maximum(rows, 0), rows >= 0
+        labels = share.labels[rows + share.starts[share.process]]
+        if self.resident is not None:
+            yield self.resident, _shard(Batch(rows, labels, mask), mesh, axis=1)  # type: ignore[arg-type]
+            return
+        for step in range(len(rows)):
+            batch = Batch(None, labels[step, None], mask[step, None])  # type: ignore[arg-type]
+            yield _shard(self.source.take(rows[step]), mesh, axis=0), _shard(batch, mesh, axis=1)
+
+
+def replicate(tree: Any, mesh: Mesh | None) -> Any:
+    """A copy on the default device, or on each device of `mesh`."""
+    return jax.device_put(tree, None if mesh is None else NamedSharding(mesh, PartitionSpec()))
+
+
+def _shard(tree: Any, mesh: Mesh | None, axis: int) -> Any:
+    """Spread this process's part of each array over its devices."""
+    if mesh is None:
+        return jax.device_put(tree)
+    sharding = NamedSharding(mesh, PartitionSpec(*[None] * axis, "batch"))
+    return jax.make_array_from_process_local_data(sharding, jax.device_get(tree))
+
+
+def _budget() -> int:
+    memory = devices.current().memory_stats()
+    return memory["bytes_limit"] // 2 if memory else CPU_BUDGET

@@ -1,0 +1,95 @@
+"""`spdjax.fit`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh
+
+from spdjax import data, linalg
+from spdjax.storage import PathLike
+from spdjax.train import loop
+from spdjax.train.checkpoint import Keeper
+from spdjax.train.default import DefaultRecipe
+from spdjax.train.feed import Feed
+from spdjax.train.hasher import SetHasher
+from spdjax.train.paper import PaperRecipe
+from spdjax.train.recipe import Recipe
+from spdjax.train.share import Share
+
+RECIPES: dict[str, Recipe] = {
+    "default": DefaultRecipe(),
+    "paper": PaperRecipe(),
+    "spdnet": PaperRecipe(hashing=False),
+}
+
+
+def fit(
+    sets: data.SetsLike,
+    labels: Any = None,
+    *,
+    bits: int = 64,
+    recipe: str = "default",
+    dims: Sequence[int] | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    checkpoint: PathLike | None = None,
+    mesh: Mesh | None = None,
+    **settings: Any,
+) -> SetHasher:
+    """Train a hasher on labelled sets.
+
+    Args:
+        sets: `ImageSets`, `Matrices`, or an array of SPD matrices (n, d, d).
+        labels: A number or a string for each set. By default, `sets.labels`.
+        bits: The length of a code.
+        recipe: "default", "paper" for the published SPDHNet, or "spdnet", which makes no codes.
+        dims: The width of the input, then that after each BiMap. By default they follow the data.
+        epochs: Passes over the data. By default, the recipe's choice.
+        seed: Decides the starting weights and the order of the batches.
+        progress: Show a progress bar.
+        checkpoint: A file that keeps the run's state. If it exists, the run resumes from it.
+        mesh: Devices that share each batch. If they span several processes, each process passes
+            its own part of the sets, and gets the same hasher.
+        **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
+    """
+    sets = data.as_sets(sets)
+    chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
+    if chosen.dims is not None and chosen.dims[0] != sets.features:
+        raise ValueError(
+            f"dims must start at the sets' {sets.features} features, not {chosen.dims}"
+        )
+    share = Share.of(sets, labels, None if mesh is None else _line(mesh))
+    record = {"recipe": recipe, "seed": int(seed), **dataclasses.asdict(chosen)}
+    keeper = Keeper(checkpoint, share, record)
+    plan = chosen.plan(share, seed)
+    with linalg.lapack.single_threaded():
+        feed = Feed(plan.source, share, plan.batch_size, seed)
+        state = keeper.resume(loop.initial_state(plan))
+        state = loop.train(plan, state, feed, keeper.keep, progress)
+    history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
+    network = jax.device_get(plan.finish(state.model))
+    return SetHasher(network, share.classes, history, record | plan.chosen, sets.preprocessing)
+
+
+def _configured(name: str, settings: dict[str, Any]) -> Recipe:
+    if name not in RECIPES:
+        raise ValueError(f"recipe must be one of {', '.join(RECIPES)}, not {name!r}")
+    known = [field.name for field in dataclasses.fields(RECIPES[name])]
+    given = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in settings.items()
+        if value is not None
+    }
+    for key in given.keys() - known:
+        raise TypeError(f"the {name} recipe has no setting {key!r}: it has {', '.join(known)}")
+    return dataclasses.replace(RECIPES[name], **given)
+
+
+def _line(mesh: Mesh) -> Mesh:
+    """The devices on one axis, by process."""
+    ordered = sorted(mesh.devices.flat, key=lambda device: device.process_index)
+    return Mesh(np.array(ordered), ("batch",), axis_types=(AxisType.Auto,))

@@ -1,0 +1,89 @@
+"""A Gaussian kernel on embedded sets, its principal components, and its leave-one-out score."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from spdjax.encoders.algebra import squared_distances
+from spdjax.storage import Record
+
+_PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue
+_GAINS = 2 ** np.arange(0, 5.1, 0.5)  # from the ridge's scores to logits
+_RANK_TOLERANCE = 1e-4
+
+
+class Kernel(Record):
+    """exp(−rate·‖z − anchor‖²) for each anchor, less its mean over the anchors."""
+
+    centre: Float[Array, " features"]
+    anchors: Float[Array, "anchors features"]  # less the centre
+    rate: float
+    mean: Float[Array, " anchors"]
+
+    @classmethod
+    def fit(cls, z: Float[np.ndarray, "anchors features"], sharpness: float) -> Self:
+        """The kernel that is exp(−sharpness) at the root mean square distance."""
+        centre = z.mean(0, np.float64).astype(z.dtype)
+        anchors = z - centre
+        spread = 2 * float(np.vdot(anchors, anchors)) / len(z)
+        kernel = cls(centre, anchors, sharpness / max(spread, 1e-6), np.zeros(len(z), z.dtype))
+        return kernel.replace(mean=np.asarray(_responses(kernel, z)).mean(0))
+
+    def __call__(self, z: Float[Array, "n features"]) -> Float[Array, "n anchors"]:
+        distances = squared_distances(z - self.centre, self.anchors)
+        return jnp.expm1(-self.rate * distances) - self.mean  # a wide kernel keeps its digits
+
+
+_responses = jax.jit(Kernel.__call__)
+
+
+class Components(NamedTuple):
+    """Kernel principal components of the anchors, the strongest first."""
+
+    values: Float[np.ndarray, " rank"]  # in units of `scale`, so that their mean is 1
+    vectors: Float[np.ndarray, "anchors rank"]  # a column is zero if its value is only rounding
+    scale: float
+
+    @classmethod
+    def of(cls, kernel: Kernel, z: Float[np.ndarray, "anchors features"]) -> Self:
+        gram = np.asarray(_responses(kernel, z))
+        values, vectors = jax.device_get(jnp.linalg.eigh(gram - gram.mean(1, keepdims=True)))
+        scale = max(float(values.mean()), 1e-12)
+        values, vectors = values[::-1].astype(float) / scale, vectors[:, ::-1].astype(float)
+        signs = np.sign(np.sum(vectors**3, 0)) + 0.5 > 0  # so that rounding cannot flip a vector
+        vectors = np.where(signs, 1, -1) * (values > _RANK_TOLERANCE) * (vectors - vectors.mean(0))
+        return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale)
+
+    @property
+    def basis(self) -> Float[np.ndarray, "anchors rank"]:
+        """Takes the kernel's responses to the components."""
+        return self.vectors / (self.scale * np.sqrt(self.values))
+
+
+class Ridge(NamedTuple):
+    """A setting of ridge regression on the components, and how well it predicts unseen sets."""
+
+    cross_entropy: float
+    penalty: float
+    gain: float
+
+
+def best_ridge(components: Components, labels: Int[np.ndarray, " anchors"]) -> Ridge:
+    """The setting whose leave-one-out predictions, which have a closed form, are the best."""
+    values, u, _ = components
+    targets = (labels[:, None] == np.unique(labels)).astype(float)
+    centred = targets - targets.mean(0)
+    projected, squares = u.T @ centred, u**2
+    candidates = []
+    for penalty in _PENALTIES:
+        kept = values / (values + penalty)
+        leverage = squares @ kept + 1 / len(u)
+        scores = targets - (centred - u @ (kept[:, None] * projected)) / (1 - leverage)[:, None]
+        margins = (scores - scores[targets > 0][:, None]).astype(np.float32).clip(max=2)
+        for gain in _GAINS.tolist():
+            cross_entropy = np.log(np.exp(gain * margins).sum(1)).mean()
+            candidates.append(Ridge(float(cross_entropy), float(penalty), gain))
+    return min(candidates)

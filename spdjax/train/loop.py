@@ -1,0 +1,124 @@
+"""The training step, and the epochs around it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float
+
+from spdjax import nn
+from spdjax.progress import track
+from spdjax.train.feed import Batch, Feed, Source, replicate
+from spdjax.train.hasher import Network
+
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+
+
+class Objective(Protocol):
+    """What to minimise, and how. It is a pytree, so that new values need no new compilation."""
+
+    def optimiser(self) -> optax.GradientTransformation: ...
+
+    def loss(self, model: Any, out: nn.Output, batch: Batch) -> Float[Array, ""]: ...
+
+
+class Plan(NamedTuple):
+    """What a recipe makes of the data."""
+
+    model: Callable[[Any], nn.Output]  # a pytree of the weights to train
+    objective: Objective
+    source: Source
+    epochs: int
+    batch_size: int
+    finish: Callable[[Any], Network]  # from the trained model
+    chosen: dict[str, Any]  # the settings that followed the data
+
+
+class State(NamedTuple):
+    model: Any
+    optimiser: optax.OptState
+    history: Float[np.ndarray, "epochs 2"]  # loss and accuracy
+
+
+def initial_state(plan: Plan) -> State:
+    return State(plan.model, jax.jit(_start)(plan.objective, plan.model), np.zeros((0, 2)))
+
+
+def train(
+    plan: Plan, state: State, feed: Feed, keep: Callable[[State], None], progress: bool
+) -> State:
+    """Run the remaining epochs. `keep` gets the last good state now and then, and on any failure."""
+    mesh = feed.share.mesh
+    objective, *weights = replicate((plan.objective, state.model, state.optimiser), mesh)
+    kept_at = -np.inf
+    try:
+        for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
+            sums: list[Any] = []
+            for inputs, batches in feed.epoch(epoch):
+                jax.block_until_ready(sums[-1:])  # one step in flight bounds the memory
+                *weights, result = steps(objective, *weights, inputs, batches, mesh)
+                sums.append(result)
+            means = np.sum(jax.device_get(sums), 0) / len(feed.share.labels)
+            if not np.isfinite(means).all():
+                raise FloatingPointError(
+                    f"the loss or the weights stopped being finite in epoch {epoch + 1}: the steps "
+                    "are too large for this data, so lower the learning rate"
+                )
+            state = State(*weights, np.vstack([state.history, means]))  # type: ignore[call-arg, arg-type]
+            if time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                keep(state)
+                kept_at = time.monotonic()
+    except BaseException:
+        keep(state)
+        raise
+    keep(state)
+    return jax.device_get(state)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def steps(
+    objective: Objective,
+    model: Any,
+    optimiser: optax.OptState,
+    inputs: Any,
+    batches: Batch,
+    mesh: Mesh | None = None,
+) -> tuple[Any, optax.OptState, Float[Array, " 2"]]:
+    """Take a step on each batch. Also returns the summed loss and the number of right answers."""
+
+    def forward(model: Any, x: Any) -> nn.Output:
+        return model(x)
+
+    if mesh is not None:  # each device runs its own rows; the loss sees them all
+        split = PartitionSpec("batch")
+        forward = jax.shard_map(
+            forward, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+        )
+
+    def loss(model: Any, batch: Batch) -> tuple[Array, Array]:
+        x = inputs if batch.rows is None else jax.tree.map(lambda a: a[batch.rows], inputs)
+        out = forward(model, x)
+        right = jnp.sum(jnp.argmax(out.logits, -1) == batch.labels, where=batch.mask)  # type: ignore[arg-type]
+        return objective.loss(model, out, batch), right
+
+    def step(weights: tuple[Any, Any], batch: Batch) -> tuple[tuple[Any, Any], Array]:
+        model, optimiser = weights
+        (value, right), gradient = jax.value_and_grad(loss, has_aux=True)(model, batch)
+        updates, optimiser = objective.optimiser().update(gradient, optimiser, model)
+        sums = jnp.stack([value * batch.mask.sum(), right])
+        return (optax.apply_updates(model, updates), optimiser), sums
+
+    (model, optimiser), sums = lax.scan(step, (model, optimiser), batches)
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(model)]).all()
+    return model, optimiser, jnp.where(finite, sums.sum(0), jnp.nan)
+
+
+def _start(objective: Objective, model: Any) -> optax.OptState:
+    return objective.optimiser().init(model)

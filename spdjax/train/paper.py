@@ -1,0 +1,102 @@
+"""The published recipes: SPDHNet's, and SPDNet's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from jaxtyping import Array, Float
+
+from spdjax import linalg, losses, nn, optim
+from spdjax.storage import Record
+from spdjax.train.feed import Batch, pooled_source
+from spdjax.train.loop import Plan
+from spdjax.train.recipe import Recipe
+from spdjax.train.share import Share
+
+
+class PaperNetwork(Record):
+    """`nn.SPDHNet` with its weights, or `nn.SPDNet` if it has no bits."""
+
+    params: Any
+    dims: tuple[int, ...] = struct.field(pytree_node=False)
+    bits: int = struct.field(pytree_node=False)
+    classes: int = struct.field(pytree_node=False)
+    eps: float = struct.field(pytree_node=False)
+
+    keep_mean = False
+
+    @property
+    def width(self) -> int:
+        return self.dims[0]
+
+    @property
+    def module(self) -> flax.linen.Module:
+        if self.bits:
+            return nn.SPDHNet(self.dims, self.bits, self.classes, self.eps)
+        return nn.SPDNet(self.dims, self.classes, self.eps)
+
+    def __call__(self, x: linalg.Symmetric) -> nn.Output:
+        return self.module.apply({"params": self.params}, x)  # type: ignore[return-value]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperRecipe(Recipe):
+    """Stiefel SGD on Ls + α·Lp + β·Lq, with the settings of Wang, Zong and Shen."""
+
+    epochs: int = 500
+    batch_size: int = 30
+    learning_rate: float = 0.01
+    eps: float = 1e-4
+    alpha: float = 1e-2
+    beta: float = 1e-4
+    pair_reduction: losses.Reduction = "mean"  # the paper prints "sum", which does not learn
+    hashing: bool = True  # False for SPDNet, which has Ls alone
+
+    def plan(self, share: Share, seed: int) -> Plan:
+        if not self.eps > 0:
+            raise ValueError(f"eps must be above 0, not {self.eps}")
+        source = pooled_source(share, self.eps)
+        dims = tuple(self.dims or default_dims(share.sets.features))
+        bits = int(self.bits) if self.hashing else 0
+        blank = PaperNetwork(None, dims, bits, len(share.classes), float(self.eps))
+        objective = _Objective(self.learning_rate, self.alpha, self.beta, self.pair_reduction)
+        network = _initialised(blank, jax.random.key(seed))
+        return Plan(network, objective, source, self.epochs, self.batch_size, _same, {"dims": dims})
+
+
+def default_dims(width: int) -> tuple[int, ...]:
+    """Three BiMaps of equal ratio that end at 50, or sooner: 400 gives the paper's widths."""
+    last = min(50, round(0.56 * width))
+    return tuple(np.geomspace(width, last, 4).round().astype(int).tolist())
+
+
+class _Objective(struct.PyTreeNode):
+    learning_rate: float
+    alpha: float
+    beta: float
+    pair_reduction: losses.Reduction = struct.field(pytree_node=False)
+
+    def optimiser(self) -> optax.GradientTransformation:
+        return optim.stiefel_sgd(self.learning_rate)
+
+    def loss(self, model: PaperNetwork, out: nn.Output, batch: Batch) -> Float[Array, ""]:
+        loss = losses.classification(out.logits, batch.labels, batch.mask)
+        if not model.bits:
+            return loss
+        pairs = losses.pairwise(out.features, batch.labels, batch.mask, self.pair_reduction)
+        return loss + self.alpha * pairs + self.beta * losses.quantisation(out.features, batch.mask)
+
+
+@jax.jit
+def _initialised(network: PaperNetwork, key: Array) -> PaperNetwork:
+    params = network.module.init(key, jnp.eye(network.width))["params"]
+    return network.replace(params=params)
+
+
+def _same(network: PaperNetwork) -> PaperNetwork:
+    return network

@@ -1,0 +1,40 @@
+"""The settings that every recipe has."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral, Real
+
+from spdjax.train.loop import Plan
+from spdjax.train.share import Share
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A way to train. A setting of None follows the data."""
+
+    bits: int = 64
+    dims: Sequence[int] | None = None
+    epochs: int | None = None
+    batch_size: int
+    learning_rate: float
+
+    def __post_init__(self) -> None:
+        self.require_counts("bits", "epochs", "batch_size")
+        if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
+            raise ValueError(f"learning_rate must be above 0, not {self.learning_rate!r}")
+        if self.dims is not None:
+            dims = tuple(map(int, self.dims))
+            if not dims or dims[-1] < 1 or any(a < b for a, b in pairwise(dims)):
+                raise ValueError(f"dims must be positive widths that do not grow, not {dims}")
+            object.__setattr__(self, "dims", dims)
+
+    def require_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and value > 0):
+                raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+
+    def plan(self, share: Share, seed: int) -> Plan:
+        raise NotImplementedError

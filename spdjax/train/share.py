@@ -1,0 +1,95 @@
+"""The training data as one process sees it: its own sets, and everybody's labels."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Int, Shaped
+
+from spdjax import data
+from spdjax.search import processes
+
+
+@dataclass(frozen=True)
+class Share:
+    """Rows count through the sets of all processes, in the order of the processes."""
+
+    sets: data.Sets
+    mesh: Mesh | None
+    classes: Shaped[np.ndarray, " classes"]
+    labels: Int[np.ndarray, " n"]  # positions in `classes`
+    starts: Int[np.ndarray, " processes+1"]
+
+    @classmethod
+    def of(cls, sets: data.Sets, labels: Any, mesh: Mesh | None) -> Self:
+        parts = _gather(_checked_labels(sets, labels), mesh)
+        classes, positions = np.unique(np.concatenate(parts), return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"training needs 2 classes or more, but found {classes.tolist()}")
+        return cls(
+            sets, mesh, classes, positions.astype(np.int32), np.cumsum([0, *map(len, parts)])
+        )
+
+    @property
+    def process(self) -> int:
+        return self.mesh.local_devices[0].process_index if len(self.starts) > 2 else 0  # type: ignore[union-attr]
+
+    def gather(self, array: np.ndarray) -> list[np.ndarray]:
+        """Every process's `array`."""
+        return _gather(array, self.mesh)
+
+    def owners(self, rows: Int[np.ndarray, "*rows"]) -> Int[np.ndarray, "*rows"]:
+        """The process that holds each row."""
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def own(self, rows: Int[np.ndarray, " m"]) -> Int[np.ndarray, " _"]:
+        """Those of `rows` that this process holds, as positions in `sets`."""
+        return rows[self.owners(rows) == self.process] - self.starts[self.process]
+
+    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[data.Sets]:
+        """This process's sets among `rows`, in copies of a bounded size."""
+        own, size = self.own(rows), max(2**26 // self.sets[0].size, 1)
+        return (self.sets.take(own[start : start + size]) for start in range(0, len(own), size))
+
+    def collect(self, fn: Callable[[data.Sets], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """`fn` of the sets at ascending `rows`, wherever they are held."""
+        results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take([0]))[:0]]
+        return np.concatenate(self.gather(np.concatenate(results)))
+
+    def sample(self, count: int, seed: int) -> Int[np.ndarray, " m"]:
+        """Up to `count` ascending rows, with every class in proportion and none left out."""
+        order = np.random.default_rng(seed).permutation(len(self.labels))
+        order = order[np.argsort(self.labels[order], kind="stable")]
+        labels = self.labels[order]
+        rank = np.arange(len(order)) - np.searchsorted(labels, labels)
+        fraction = rank / np.bincount(labels)[labels]
+        return np.sort(order[np.argsort(fraction, kind="stable")[:count]])
+
+
+def _gather(array: np.ndarray, mesh: Mesh | None) -> list[np.ndarray]:
+    return processes.gather(array) if mesh is not None and mesh.is_multi_process else [array]
+
+
+def _checked_labels(sets: data.Sets, labels: Any) -> Shaped[np.ndarray, " n"]:
+    labels = sets.labels if labels is None else labels
+    if labels is None:
+        raise ValueError("these sets have no labels: call fit(sets, labels)")
+    if np.shape(labels) != (len(sets),):
+        raise ValueError(
+            f"there are {len(sets)} sets, but the labels have shape {np.shape(labels)}"
+        )
+    values = np.asarray(labels, object).tolist()
+    for row, label in enumerate(values):
+        if label is None or label != label or label == "":
+            raise ValueError(f"{sets.describe(row)} has no label")
+        if isinstance(label, str) != isinstance(values[0], str):
+            raise TypeError(
+                f"{sets.describe(row)} has label {label!r}, but set 0 has {values[0]!r}"
+            )
+    array = np.asarray(labels)
+    array = np.array(values) if array.dtype == object else array
+    if array.dtype.kind not in "biufU":
+        raise TypeError(f"labels must be numbers or strings, not {type(values[0]).__name__}")
+    return array
