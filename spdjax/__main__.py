@@ -1,0 +1,7 @@
+"""`python -m spdjax` is the `spdjax` command."""
+
+import sys
+
+from spdjax.cli import main
+
+sys.exit(main())

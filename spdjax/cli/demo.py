@@ -1,0 +1,55 @@
+"""Try it all on handwritten digits, with no download.
+
+  spdjax demo --report demo.html
+
+Each set is 20 images of one digit, drawn from those bundled with scikit-learn. Training and test
+sets share no image.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+
+from spdjax import data, fit, report
+from spdjax.cli import evaluate
+from spdjax.cli.outputs import Output, Result, add_report
+
+_FRAMES, _TRAINING_SETS, _TEST_SETS = 20, 30, 10  # the sets are counted for each digit
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_report(parser)
+
+
+def run(options: argparse.Namespace) -> Result:
+    page = options.report and Output(options.report, options.force)
+    training, test = digit_sets().split()
+    model = fit(training, progress=sys.stderr.isatty())
+    evaluation = report.evaluate(model, test, training)
+    summary = (
+        f"Sets of {_FRAMES} handwritten digits, formed from scikit-learn's, in {model.bits}-bit "
+        "codes. No image is in both a training set and a test set."
+    )
+    if page:
+        page.write(lambda path: report.write_evaluation(path, evaluation, summary))
+    return evaluate.result(evaluation, summary)
+
+
+def digit_sets() -> data.ImageSets:
+    """Training sets from the first half of each digit's images, and test sets from the second."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
+    rng, sets = np.random.default_rng(0), []
+    for digit in range(10):
+        halves = np.array_split(images[digits.target == digit], 2)
+        for side, half, count in zip(
+            ("train", "test"), halves, (_TRAINING_SETS, _TEST_SETS), strict=True
+        ):
+            for number in range(count):
+                frames = rng.choice(half, _FRAMES, replace=False)
+                sets.append((frames, digit, f"{side} set {digit}-{number}", side == "train"))
+    arrays, labels, names, is_train = zip(*sets, strict=True)
+    return data.ImageSets.from_arrays(arrays, labels, names=names, is_train=is_train)

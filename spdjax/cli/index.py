@@ -1,0 +1,68 @@
+"""Encode sets into a searchable index.
+
+  spdjax index model.spdjax clips/ -o clips.index
+  spdjax index model.spdjax more/ -o clips.index --add
+
+The sets need no labels. The index holds the model, and each set's code, path and any label.
+"""
+
+import argparse
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from spdjax.cli import inputs
+from spdjax.cli.outputs import Output, Result, add_force, counted
+from spdjax.report import printable
+from spdjax.search import Index
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a model from 'spdjax train'")
+    parser.add_argument("data", type=Path, nargs="+", help=inputs.DATA_HELP)
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="INDEX", help="the file to write"
+    )
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument(
+        "--add", action="store_true", help="add to the index, and update the sets it already has"
+    )
+    add_force(existing)
+
+
+def run(options: argparse.Namespace) -> Result:
+    read = options.data if options.add else [options.model, *options.data]
+    output = Output(options.output, options.add or options.force, read, "--add or --force")
+    model = inputs.load_model(options.model)
+    adding = options.add and output.path.exists()
+    index = inputs.load_index(output.path, mmap=False) if adding else Index(model)
+    if not _equal(index.encoder, model):
+        raise ValueError(
+            f"{output.path} was made with another model, whose codes do not compare with those of "
+            f"{options.model}: give the index itself as the model, or rebuild it with --force"
+        )
+    sets = inputs.suited(inputs.load_any(options.data, model.preprocessing), model)
+    codes = np.concatenate([model.encode(part) for part in inputs.in_parts(sets, "Encoding")])
+
+    names = np.asarray(sets.names).tolist()
+    known = {} if index.labels is None else dict(zip(index.ids, index.labels, strict=True))
+    labels = [known.get(name, "") for name in names] if sets.labels is None else sets.labels
+    rows = list(dict(zip(names, range(len(names)), strict=True)).values())  # a set given twice
+    updated = index.remove(names)
+    index.add_codes(codes[rows], np.array(names)[rows], np.array(labels, str)[rows])
+    output.write(index.save)
+
+    record = {
+        "index": str(output.path),
+        "added": len(rows) - updated,
+        "updated": updated,
+        "sets": len(index),
+    }
+    changes = f": {len(rows) - updated:,} added, {updated:,} updated" if adding else ""
+    return record, f"Wrote {printable(output.path)}, with {counted(len(index), 'set')}{changes}."
+
+
+def _equal(first: object, second: object) -> bool:
+    ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
+    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))

@@ -1,0 +1,83 @@
+"""Describe a model, an index, or how some data is read.
+
+  spdjax info clips/
+  spdjax info model.spdjax
+
+Data is read in full, so this also finds damaged files.
+"""
+
+import argparse
+import dataclasses
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spdjax import data, load, report
+from spdjax.cli import inputs
+from spdjax.cli.outputs import Result
+from spdjax.data.loading import is_data
+from spdjax.search import Index
+from spdjax.train import SetHasher
+
+_MOST_LISTED = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help=f"a model, an index, {inputs.DATA_HELP}")
+
+
+def run(options: argparse.Namespace) -> Result:
+    if is_data(options.path):
+        record = _data(inputs.load_any([options.path], None))
+    else:
+        record = _saved(load(options.path, mmap=True)) | {"bytes": options.path.stat().st_size}
+    rows = [(name.replace("_", " "), _readable(value)) for name, value in record.items()]
+    return record, report.table(row for row in rows if row[1])
+
+
+def _data(sets: data.Sets) -> dict[str, Any]:
+    record: dict[str, Any] = {"kind": "data", "sets": len(sets), "features": sets.features}
+    if isinstance(sets, data.ImageSets):
+        record["frames"] = {"fewest": int(sets.lengths.min()), "most": int(sets.lengths.max())}
+    if sets.is_train is not None:
+        record["split"] = {"train": int(sets.is_train.sum()), "test": int((~sets.is_train).sum())}
+    return record | {"labels": _counts(sets.labels)}
+
+
+def _saved(saved: Any) -> dict[str, Any]:
+    if isinstance(saved, Index):
+        model = _saved(saved.encoder) if saved.encoder else {}
+        return model | {"kind": "index", "sets": len(saved), "labels": _counts(saved.labels)}
+    if not isinstance(saved, SetHasher):
+        return {"kind": type(saved).__name__}
+    return {
+        "kind": "model",
+        "recipe": saved.settings.get("recipe"),
+        "features": saved.network.width,
+        "bits": saved.bits,
+        "classes": np.asarray(saved.classes).tolist(),
+        "epochs": len(saved.history["loss"]),
+        "preprocessing": saved.preprocessing and dataclasses.asdict(saved.preprocessing),
+    }
+
+
+def _counts(labels: np.ndarray | None) -> dict[str, int]:
+    return dict(Counter(str(label) for label in (() if labels is None else labels) if label != ""))
+
+
+def _readable(value: Any) -> str:
+    match value:
+        case dict():
+            shown = {name: item for name, item in value.items() if item not in (None, False)}
+            return _readable([f"{name}: {_readable(item)}" for name, item in shown.items()])
+        case list() if len(value) > _MOST_LISTED:
+            return f"{_readable(value[:_MOST_LISTED])}, and {len(value) - _MOST_LISTED} more"
+        case list():
+            return ", ".join(map(str, value))
+        case tuple():
+            return "×".join(map(str, value))
+        case True:
+            return "yes"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,83 @@
+"""How well a model classifies labelled sets, and how well its codes retrieve them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spdjax import codes, data, metrics
+from spdjax.report.rankings import Ranking, rank, texts
+from spdjax.search import Index
+from spdjax.train import SetHasher
+
+_EXAMPLES, _MATCHES = 24, 8
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    queries: data.Sets
+    database: data.Sets | None  # None where each query is ranked against the others
+    accuracy: float
+    mean_average_precision: metrics.Score
+    classes: list[str]
+    confusion: np.ndarray  # counts, by true class and then predicted
+    precision: np.ndarray
+    recall: np.ndarray
+    bit_balance: np.ndarray  # the share of the database's codes that set each bit
+    history: dict[str, np.ndarray]
+    examples: list[Ranking]
+
+    def figures(self) -> dict[str, str]:
+        """The headline figures, as people read them."""
+        others = "the other queries" if self.database is None else f"{len(self.database):,} sets"
+        return {
+            "Accuracy": f"{self.accuracy:.1%}",
+            "mAP": f"{self.mean_average_precision:.1%}",
+            "Queries": f"{len(self.queries):,} sets",
+            "Database": others,
+        }
+
+
+def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) -> Evaluation:
+    """Classify the `queries`, and rank the `database` for each, or else the other queries."""
+    searched = queries if database is None else database
+    if queries.labels is None or searched.labels is None:
+        raise ValueError("only labelled sets can be evaluated")
+    true, predicted = np.array(texts(queries.labels)), np.array(texts(hasher.predict(queries)))
+    index = Index(hasher)
+    index.add(searched, texts(searched.names, len(searched)), texts(searched.labels))
+    retrieval = index.distances(queries), true, index.labels
+    precision, recall = metrics.precision_recall_curve(*retrieval, leave_one_out=database is None)
+
+    classes = list(dict.fromkeys([*texts(hasher.classes), *true.tolist()]))
+    places = {name: place for place, name in enumerate(classes)}
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, tuple([places[name] for name in side] for side in (true, predicted)), 1)
+
+    rows = _example_rows(true == predicted)
+    named = replace(queries, names=np.array(texts(queries.names, len(queries))))
+    examples = []
+    for row, (query, matches, _) in zip(
+        rows, rank(index, named.take(rows), _MATCHES + 1), strict=True
+    ):
+        others = [match for match in matches if database is not None or match.name != query.name]
+        examples.append(Ranking(query, others[:_MATCHES], str(predicted[row])))
+    return Evaluation(
+        queries,
+        database,
+        metrics.accuracy(predicted, true),
+        metrics.mean_average_precision(*retrieval, leave_one_out=database is None),
+        classes,
+        confusion,
+        precision,
+        recall,
+        codes.unpack(index.codes, hasher.bits).mean(0),
+        hasher.history,
+        examples,
+    )
+
+
+def _example_rows(right: np.ndarray) -> np.ndarray:
+    """Queries from all over the data, with right and wrong ones taking turns while both last."""
+    rows = np.random.default_rng(0).permutation(len(right))
+    turn = np.where(right[rows], np.cumsum(right[rows]), np.cumsum(~right[rows]) + 0.5)
+    return rows[np.argsort(turn)[:_EXAMPLES]]

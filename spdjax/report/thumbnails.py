@@ -1,0 +1,81 @@
+"""A small picture of a set: four of its frames, or else its matrix of correlations."""
+
+import io
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spdjax import data
+from spdjax.data import folders, media, variables
+from spdjax.data.preprocessing import holds_pictures
+
+_SIDE = 128
+_PREVIEW = data.Preprocessing(size=_SIDE // 2, color=True)
+_VIDEO_STEP = 10
+
+
+class Thumbnails:
+    """Finds sets by name: in their own files, which have colour and detail, or among `known`."""
+
+    def __init__(
+        self, known: Iterable[data.Sets], preprocessing: data.Preprocessing | None
+    ) -> None:
+        self._preprocessing = preprocessing
+        self._rows: dict[str, tuple[data.Sets, int]] = {}
+        for sets in known:
+            self._remember(sets)
+
+    def __call__(self, name: str) -> bytes | None:
+        """A JPEG file, or None for a set whose files have gone or changed."""
+        from PIL import Image
+
+        try:
+            picture = self._picture(name)
+        except (OSError, ValueError, KeyError):
+            return None
+        file = io.BytesIO()
+        method = Image.Resampling.NEAREST if len(picture) < _SIDE else Image.Resampling.BOX
+        Image.fromarray(picture).resize((_SIDE, _SIDE), method).save(file, "JPEG", quality=85)
+        return file.getvalue()
+
+    def _picture(self, name: str) -> np.ndarray:
+        path = Path(name)
+        if path.is_dir():
+            files = folders.find_sets(path)[0].files
+            return _mosaic([next(media.decode([file], _PREVIEW)) for file in _spread(files)])
+        if path.is_file() and not variables.is_array_file(path):
+            frames = media.decode([path], _PREVIEW.replace(step=_VIDEO_STEP))
+            return _mosaic(_spread(list(itertools.islice(frames, 4))))
+        if name not in self._rows:  # a name is `file` or `file#part`, and either may hold a #
+            ends = [end for end, letter in enumerate(f"{name}#") if letter == "#"]
+            for file in [name[:end] for end in ends if Path(name[:end]).is_file()][:1]:
+                self._remember(data.load(file, self._preprocessing))
+        sets, row = self._rows[name]
+        if isinstance(sets, data.Matrices):
+            return _correlations(sets[row])
+        if holds_pictures(sets[row]):
+            return _mosaic(_spread(sets[row]))
+        features = sets[row].reshape(-1, sets.features)
+        return _correlations(np.atleast_2d(np.cov(features, rowvar=False, bias=True)))
+
+    def _remember(self, sets: data.Sets) -> None:
+        names = range(len(sets)) if sets.names is None else sets.names
+        self._rows |= {str(name): (sets, row) for row, name in enumerate(names)}
+
+
+def _spread(items: Any) -> list[Any]:
+    return [items[place * len(items) // 4] for place in range(4)]
+
+
+def _mosaic(frames: list[np.ndarray]) -> np.ndarray:
+    return np.vstack([np.hstack(frames[:2]), np.hstack(frames[2:])])
+
+
+def _correlations(matrix: np.ndarray) -> np.ndarray:
+    from matplotlib import colormaps
+
+    scale = np.sqrt(np.maximum(np.diag(matrix), 1e-30))
+    return colormaps["RdBu_r"]((matrix / scale / scale[:, None] + 1) / 2, bytes=True)[..., :3]
