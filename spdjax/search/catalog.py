@@ -24,7 +24,7 @@ class Catalog:
         return view
 
     def extended(self, new: Columns) -> "Catalog":
-        """With more rows, in constant amortised time each. Extend a catalog only once."""
+        """With more rows, in constant amortised time each."""
         count, start = len(new["codes"]), len(self)
         for name, column in new.items():
             if len(column) != count:
@@ -46,6 +46,7 @@ class Catalog:
                 buffer[:start] = self.columns[name]
             buffer[start:end] = column
             buffers[name] = buffer
+        self._buffers = self.columns  # the room is now the new catalog's
         return Catalog({name: buffer[:end] for name, buffer in buffers.items()}, buffers)
 
     def without(self, ids: Any) -> "Catalog":

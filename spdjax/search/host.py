@@ -47,7 +47,7 @@ def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -
     k, count = min(k, len(codes)), len(entries(queries))
     if not compiled:
         tiles = slices(count, max(WORK // len(codes), 1))
-        return join([nearest(_numpy_scan(part(queries, tile), codes), k, 1) for tile in tiles])
+        return join(nearest(_numpy_scan(part(queries, tile), codes), k, 1) for tile in tiles)
     from spdjax.search.kernels import LANES, THREADS, KernelScan
 
     threads = THREADS if _work(queries, codes) >= THREADED else 1
@@ -57,7 +57,7 @@ def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -
     groups = -(-count // LANES)
     even = groups % threads == 0 or groups > 8 * threads
     outer, inner = (threads, 1) if even and held * LANES * threads <= WORK else (1, threads)
-    size = LANES * int(np.clip(CACHED // (held * LANES), 1, -(-groups // outer)))
+    size = LANES * min(max(CACHED // (held * LANES), 1), -(-groups // outer))
 
     def task(tile: slice) -> Found:
         return nearest(KernelScan(part(queries, tile), codes, inner), k, run)
@@ -80,4 +80,4 @@ def _worth_kernels(queries: Queries, codes: np.ndarray) -> bool:
     work = _work(queries, codes)
     worth = work >= WORTH_KERNELS_AT_ONCE or _compared >= WORTH_KERNELS_OVER_TIME
     _compared += work
-    return worth
+    return worth and work > 0

@@ -200,7 +200,7 @@ class Index:
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
         check_k(k)
         search = self._searcher(allowed, column)
-        return join([search(batch, k) for batch in batches(self.encoder, queries, k)])
+        return join(search(batch, k) for batch in batches(self.encoder, queries, k))
 
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:

@@ -4,6 +4,8 @@ The kernels release the GIL and start no threads, so they are safe beside any Op
 """
 
 import functools
+import inspect
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -45,17 +47,18 @@ class KernelScan(NamedTuple):
         groups = _interleaved(queries, lanes)
         runs = -(-self.rows // run)
         out = np.empty((len(groups), runs, lanes), far(self.queries).dtype)
-        kernel = _minima(type(self.queries).__name__, words.shape[1], lanes)
-        shares = slices(runs, -(-runs // self.threads))
-        parallel_map(
-            lambda s: kernel(groups, words, run, s.start, s.stop, out), shares, self.threads
-        )
+        kernel = _minima(type(self.queries).__name__, words.dtype, words.shape[1], lanes)
+
+        def scan(share: slice) -> None:
+            kernel(groups, words, run, share.start, share.stop, out)
+
+        parallel_map(scan, slices(runs, -(-runs // self.threads)), self.threads)
         return np.ascontiguousarray(out.swapaxes(1, 2).reshape(-1, runs)[:count])
 
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
         queries, words = self._operands()
         out = np.empty((len(runs), runs.shape[1] * run), far(self.queries).dtype)
-        kernel = _rescore(type(self.queries).__name__, words.shape[1])
+        kernel = _rescore(type(self.queries).__name__, words.dtype, words.shape[1])
         kernel(queries, words, runs.astype(np.int64), run, far(self.queries), out)
         return out
 
@@ -80,7 +83,11 @@ def _interleaved(queries: np.ndarray, lanes: int) -> np.ndarray:
     return groups
 
 
-def _compiled(function: Callable[..., None]) -> Callable[..., None]:
+def _compiled(function: Any, *variant: object) -> Callable[..., None]:
+    # Numba names its cache files after the function, and watches only this source file. Without
+    # names of their own, variants that two processes compile at once could be taken for each other.
+    version = zlib.crc32(inspect.getsource(instructions).encode())
+    function.__qualname__ = "_".join(map(str, [function.__name__, *variant, version]))
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # no folder is writable
@@ -88,7 +95,7 @@ def _compiled(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @functools.cache
-def _minima(kind: str, width: int, lanes: int) -> Callable[..., None]:
+def _minima(kind: str, word: np.dtype, width: int, lanes: int) -> Callable[..., None]:
     def minima(groups: Any, words: Any, run: int, first: int, last: int, out: Any) -> None:
         for group in range(len(groups)):
             queries = groups[group]
@@ -98,11 +105,11 @@ def _minima(kind: str, width: int, lanes: int) -> Callable[..., None]:
                 for lane in range(lanes):
                     out[group, j, lane] = best[lane]
 
-    return _compiled(minima)
+    return _compiled(minima, kind, word, width, lanes)
 
 
 @functools.cache
-def _rescore(kind: str, width: int) -> Callable[..., None]:
+def _rescore(kind: str, word: np.dtype, width: int) -> Callable[..., None]:
     def rescore(queries: Any, words: Any, runs: Any, run: int, far: Any, out: Any) -> None:
         for q in range(len(runs)):
             query = queries[q]
@@ -114,4 +121,4 @@ def _rescore(kind: str, width: int) -> Callable[..., None]:
                 for i in range(real, run):
                     scores[i] = far
 
-    return _compiled(rescore)
+    return _compiled(rescore, kind, word, width)

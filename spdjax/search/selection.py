@@ -6,7 +6,7 @@ every row of a dropped run, so the k nearest rows are all in kept runs, ties inc
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
@@ -58,11 +58,14 @@ def merge(parts: Sequence[Found], k: int) -> Found:
     return distances, take(rows, places)
 
 
-def join(batches: Sequence[Found]) -> Found:
-    """The results for consecutive batches of queries, as one."""
-    if len(batches) == 1:
-        return batches[0]
-    distances, rows = (np.concatenate(column) for column in zip(*batches, strict=True))
+def join(batches: Iterable[Found]) -> Found:
+    """The results for consecutive batches of queries, grown in place so as not to be held twice."""
+    batches = iter(batches)
+    distances, rows = (np.require(column, requirements="CO") for column in next(batches))
+    for batch in batches:
+        for whole, new in zip((distances, rows), batch, strict=True):
+            whole.resize((len(whole) + len(new), *new.shape[1:]), refcheck=False)
+            whole[-len(new) :] = new
     return distances, rows
 
 

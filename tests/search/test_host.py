@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 import spdjax
 from spdjax.distances import Hamming, Lookup, SphericalHamming
-from spdjax.search import Index, host, kernels, top_k
+from spdjax.search import Index, batches, host, kernels, top_k
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +75,19 @@ def test_threads_search_at_once_beside_faiss(compiled, problem):
     with ThreadPoolExecutor(6) as pool:
         found = list(pool.map(lambda x: x.search(queries.codes, 10)[0], [flat, index, index] * 4))
     np.testing.assert_array_equal(found, [found[0]] * 12)
+
+
+def test_the_work_area_does_not_grow_with_the_queries(monkeypatch, compiled, problem):
+    monkeypatch.setattr(batches, "RESULTS", 2**14)
+    queries, codes = problem(Hamming, 20_000, 2000, 8)
+    index = Index.from_codes(codes)
+    index.search(queries.codes[:64], 50)
+    tracemalloc.start()
+    found = index.search(queries, 50)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.6 * sum(x.nbytes for x in found)
+    np.testing.assert_array_equal([x[-64:] for x in found], index.search(queries.codes[-64:], 50))
 
 
 def test_a_small_search_does_not_import_numba():

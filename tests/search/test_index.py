@@ -1,3 +1,4 @@
+import copy
 import logging
 import pickle
 from pathlib import Path
@@ -108,6 +109,16 @@ def test_the_index_owns_its_arrays():
     codes[:], ids[:] = 255, 9
     assert index.search(column(7), 1)[1].item() == 3
     assert not index.codes.flags.writeable
+
+
+def test_copies_grow_apart():
+    index = Index()
+    for code in range(5):
+        index.add(column(code))
+    twin = copy.copy(index)
+    index.add(column(8))
+    twin.add(column(9))
+    assert (index.codes[-1].item(), twin.codes[-1].item()) == (8, 9)
 
 
 def test_votes_go_to_the_commonest_label_and_then_the_nearest():
