@@ -1,19 +1,16 @@
-"""Cholesky factors, and the products that the metrics form with them."""
+"""The products that the metrics form with Cholesky factors."""
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax.linalg import matmul
+from spdjax.linalg.lapack import guarded
 
 Matrix = Float[Array, "... d d"]
 
 
-def cholesky(x: Matrix) -> Matrix:
-    """The lower-triangular L with LLᵀ = X, for a symmetric X."""
-    return lax.linalg.cholesky(x.mT, symmetrize_input=False)  # LAPACK's layout: no copy
-
-
+@guarded
 def inverse(lower: Matrix) -> Matrix:
     """The inverse of a lower-triangular matrix."""
     identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)

@@ -9,8 +9,9 @@ from jax import lax
 from jax.scipy.linalg import expm_frechet
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, cholesky, diagonal
+from spdjax.geometry.factors import Matrix, average, diagonal
 from spdjax.linalg import expm, logm, matmul, sym, vech
+from spdjax.linalg.lapack import cholesky
 
 Vector = Float[Array, "... k"]
 

@@ -42,7 +42,7 @@ def pairwise(
     stacks = _stacks(a) if b is None else _stacks(a, b)
 
     def table(*stacks: Array) -> Array:
-        prepared = map(geometry.prepare, stacks)
+        prepared = (tiles.in_parallel(geometry.prepare, x) for x in stacks)
         if isinstance(geometry, flat.Flat):
             return tiles.euclidean(*prepared)
         return tiles.table(geometry.squared, *prepared)

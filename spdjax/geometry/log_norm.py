@@ -12,6 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax.linalg import matmul
+from spdjax.linalg.lapack import eigh, guarded
+
 
 @jax.custom_jvp
 def squared_log_norm(x: Float[Array, "... d d"]) -> Float[Array, "..."]:
@@ -19,13 +22,18 @@ def squared_log_norm(x: Float[Array, "... d d"]) -> Float[Array, "..."]:
     return lax.platform_dependent(x, cpu=_by_quadrature, default=_by_eigenvalues)
 
 
-squared_log_norm.defjvp(lambda primals, tangents: jax.jvp(_by_eigenvalues, primals, tangents))
+@squared_log_norm.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    values, u = eigh(*primals)
+    logs = log_eigenvalues(values)
+    gradient = matmul(u * (2 * logs * jnp.exp(-logs))[..., None, :], u.mT)
+    return jnp.sum(logs**2, -1), jnp.sum(gradient * tangents[0], (-2, -1))
 
 
 def log_eigenvalues(values: Float[Array, "... d"]) -> Float[Array, "... d"]:
     """The logarithms of the ascending eigenvalues of an SPD matrix, some lost to rounding."""
     noise = jnp.finfo(values.dtype).eps * values[..., -1:]
-    return jnp.log(jnp.where(values > 0, values, lax.stop_gradient(noise)))
+    return jnp.log(jnp.where(values > 0, values, noise))
 
 
 def _by_eigenvalues(x: Array) -> Array:
@@ -49,9 +57,14 @@ def _by_quadrature(x: Array) -> Array:
     return jnp.maximum(integral, 0) + len(pivots) * offset**2
 
 
+@guarded
+def _tridiagonal(x: Array) -> tuple[Array, Array]:
+    return lax.linalg.tridiagonal(x.mT)[1:3]
+
+
 def _tridiagonal_factors(x: Array) -> tuple[Float[Array, "d ..."], Float[Array, "d ..."]]:
     """The diagonal D, and l²D, of a tridiagonal T = LDLᵀ with the eigenvalues of X."""
-    _, main, off, _ = lax.linalg.tridiagonal(x.mT)
+    main, off = _tridiagonal(x)
     off = jnp.concatenate([off, jnp.zeros_like(main[..., :1])], -1)
     noise = jnp.finfo(x.dtype).eps * main.max(-1)
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -32,10 +34,10 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
 
     @jax.checkpoint
     def block(corner: tuple[Array, Array]) -> Array:
-        across = jax.vmap(jax.vmap(squared, (None, 0)), (0, None))
-        return across(rows(a, corner[0], height), rows(b, corner[1], width))
+        column = jax.tree.map(lambda x: x[:, None], rows(a, corner[0], height))
+        return squared(column, rows(b, corner[1], width))
 
-    blocks = lax.map(block, corners)
+    blocks = in_parallel(partial(lax.map, block), corners)
     whole = jnp.zeros((*grid.shape, height, width), blocks.dtype).at[corners].set(blocks)
     whole = whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
     return jnp.triu(whole, 1) + jnp.triu(whole, 1).T if within else whole
@@ -49,3 +51,13 @@ def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> F
     norms = jnp.sum(a**2, 1)[:, None] + jnp.sum(b**2, 1)
     squares = jnp.maximum(norms - 2 * matmul(a, b.T), 0)
     return jnp.where(jnp.eye(len(a), dtype=bool), 0, squares) if within else squares
+
+
+def in_parallel(fn: Callable[[Any], Any], rows: Any) -> Any:
+    """`fn` of a pytree of rows. A CPU gets two halves, since XLA gives each loop one thread."""
+    count = len(jax.tree.leaves(rows)[0])
+    if count < 2 or devices.current().platform != "cpu":
+        return fn(rows)
+    halves = (slice(count // 2), slice(count // 2, None))
+    results = (fn(jax.tree.map(itemgetter(half), rows)) for half in halves)
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *results)

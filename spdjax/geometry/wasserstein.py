@@ -7,9 +7,10 @@ from jax import lax
 from jax.experimental.ode import odeint
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, cholesky, sandwich
+from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.linalg import matmul, sqrtm, sym
+from spdjax.linalg.lapack import cholesky, eigh, guarded
 
 
 def prepare(x: Matrix) -> Matrix:
@@ -72,8 +73,13 @@ def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
 
 def _aligned(root: Matrix, target: Matrix) -> Matrix:
     """`root` times the rotation, held constant, that brings it nearest to `target`."""
-    u, _, vt = jnp.linalg.svd(lax.stop_gradient(matmul(root.mT, target)))
-    return matmul(root, matmul(u, vt))
+    return matmul(root, _rotation(lax.stop_gradient(matmul(root.mT, target))))
+
+
+@guarded
+def _rotation(x: Matrix) -> Matrix:
+    u, _, vt = jnp.linalg.svd(x)
+    return matmul(u, vt)
 
 
 def _displacement(x: Matrix, root: Matrix) -> Matrix:
@@ -87,7 +93,7 @@ def _displacement(x: Matrix, root: Matrix) -> Matrix:
 
 def _lyapunov(x: Matrix, v: Matrix) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
-    values, u = jnp.linalg.eigh(lax.stop_gradient(x))
+    values, u = eigh(lax.stop_gradient(x))
 
     def solve(_: object, e: Matrix) -> Matrix:
         inner = matmul(u.mT, matmul(e, u)) / (values[..., :, None] + values[..., None, :])

@@ -1,0 +1,160 @@
+"""The command behind every experiment on image sets: load, run each method, write the tables."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from experiments import runs, tables
+from experiments.experiment import Experiment, locate, resplit, synthesise
+from experiments.methods import METHODS
+from spdjax import data, devices, storage
+
+_DEFAULT_SHARE = 0.7
+
+
+def main(experiment: Experiment, arguments: Sequence[str] | None = None) -> None:
+    args = _parser(experiment).parse_args(arguments)
+    try:
+        devices.select(args.accelerator)
+        _compare(experiment, args)
+    except (OSError, ValueError, TypeError, FloatingPointError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("interrupted: the same command resumes after the last finished method")
+
+
+def _parser(experiment: Experiment) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=f"python -m experiments.{experiment.name}",
+        description=f"Train and compare methods on {experiment.title or 'any labelled sets'}.",
+    )
+    source = parser.add_mutually_exclusive_group(required=experiment.shape is None)
+    source.add_argument("--data", type=Path, help="a folder or file that spdjax.data.load reads")
+    if experiment.shape:
+        source.add_argument("--synthetic", action="store_true", help="random data of its shapes")
+    parser.set_defaults(synthetic=False)
+    add = parser.add_argument
+    add("--size", type=_positive, help="the side that pictures are reduced to (default: 20)")
+    add("--equalize", action="store_true", help="equalise each picture's histogram")
+    add("--frames-axis", choices=("first", "last"), help="where arrays hold their frames")
+    add("--train-share", type=_share, default=experiment.train_share, help="split at random")
+    add("--accelerator", choices=devices.ACCELERATORS, default="auto")
+    add(
+        "--methods",
+        nargs="+",
+        choices=[*METHODS, "all"],
+        default=["spdhnet", "default"],
+        metavar="METHOD",
+        help=f"all, or some of {', '.join(METHODS)} (default: spdhnet default)",
+    )
+    add("--seeds", type=_positive, default=1, help="how many seeds to run (default: 1)")
+    add("--seed", type=int, default=0, help="the first seed (default: 0)")
+    add("--bits", type=_positive, default=64, help="the length of a code (default: 64)")
+    add("--output", type=Path, help=f"the results' folder (default: results/{experiment.name})")
+    add("--redo", nargs="+", choices=METHODS, default=[], metavar="METHOD", help="run these again")
+    add("--retime", action="store_true", help="time the distances of finished runs again")
+    add = parser.add_argument_group("the paper's settings for SPDNet and SPDHNet").add_argument
+    add("--dims", type=_positive, nargs="+", help="the widths, such as 400 200 100 50")
+    add("--epochs", type=_positive)
+    add("--batch-size", type=_positive)
+    add("--learning-rate", type=float)
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, not {text}")
+    return float(text)
+
+
+def _load(experiment: Experiment, args: argparse.Namespace) -> data.Sets:
+    if args.synthetic and experiment.shape:
+        return synthesise(experiment.shape)
+    path = args.data or locate(experiment)
+    settings = data.Preprocessing(args.size, equalize=args.equalize, frames_axis=args.frames_axis)
+    sets = data.load(path, settings, progress=True)
+    if sets.labels is None:
+        raise ValueError(f"{path} has no labels: put each class in a folder of its own")
+    return sets
+
+
+def _compare(experiment: Experiment, args: argparse.Namespace) -> None:
+    names = [name for name in METHODS if {name, "all"} & {*args.methods, *args.redo}]
+    folder = args.output or Path("results", experiment.name + "-synthetic" * args.synthetic)
+    sets = _load(experiment, args)
+    folder.mkdir(parents=True, exist_ok=True)
+    contents = (sets.frames, sets.offsets) if isinstance(sets, data.ImageSets) else (sets.matrices,)
+    digest = "synthetic-" * args.synthetic + runs.fingerprint(*contents, sets.labels)
+    share = args.train_share or (_DEFAULT_SHARE if sets.is_train is None else None)
+
+    paths: dict[str, list[Path]] = {name: [] for name in names}
+    for seed in range(args.seed, args.seed + args.seeds):
+        sets = resplit(sets, share, seed) if share else sets
+        if np.all(sets.is_train) or not np.any(sets.is_train):
+            raise ValueError("the split leaves no training or no test sets: set --train-share")
+        for name in names:
+            identity = runs.identify(name, digest, sets, vars(args) | {"seed": seed})
+            path = runs.path_of(folder, identity)
+            if path in paths[name]:  # nothing in this method depends on the seed
+                continue
+            finished = path.exists() and name not in args.redo
+            print(f"{METHODS[name].title}, seed {seed}" + ": kept" * finished, file=sys.stderr)
+            if not finished:
+                runs.run(path, identity, sets)
+            elif args.retime:
+                runs.retime(path, identity, sets)
+            paths[name].append(path)
+
+    results = {name: list(map(runs.read_json, paths[name])) for name in names}
+    _report(folder, experiment, args, _caption(experiment, args, sets, bool(share)), results)
+
+
+def _caption(
+    experiment: Experiment, args: argparse.Namespace, sets: data.Sets, random: bool
+) -> str:
+    train, classes = (
+        np.count_nonzero(np.asarray(sets.is_train)),
+        len(np.unique(np.asarray(sets.labels))),
+    )
+    caption = (
+        f"{train:,} training and {len(sets) - train:,} test sets, split "
+        f"{'at random' if random else 'as given'}; {sets.features} features, {classes} classes; "
+        f"{args.bits} bits; {args.seeds} seed(s) from {args.seed}; {devices.current().device_kind}."
+    )
+    if args.synthetic:
+        return f"SYNTHETIC data, which says nothing of accuracy on {experiment.title}: {caption}"
+    if (shape := experiment.shape) and len(sets) != shape.train + shape.test:
+        return (
+            f"This data is not {experiment.title}, so the paper's figures do not compare: {caption}"
+        )
+    return caption
+
+
+def _report(
+    folder: Path,
+    experiment: Experiment,
+    args: argparse.Namespace,
+    caption: str,
+    results: dict[str, list[runs.Result]],
+) -> None:
+    summary = tables.summarise(results)
+    drawn = tables.tabulate(summary, experiment)
+    tables.show(caption, drawn)
+    settings = {key: str(v) if isinstance(v, Path) else v for key, v in vars(args).items()}
+    header = {"experiment": experiment.name, "description": caption, "jax": jax.__version__}
+    paper = {name: figures._asdict() for name, figures in experiment.published.items()}
+    figures = {"summary": summary, "runs": results, "paper": paper}
+    runs.write_json(folder / "results.json", header | {"settings": settings} | figures)
+    with storage.replacing(folder / "results.md") as scratch:
+        scratch.write_text(tables.markdown(caption, drawn), encoding="utf-8")
+    print(f"Wrote results.json and results.md in {folder}", file=sys.stderr)

@@ -1,0 +1,134 @@
+"""SPD manifold learning (Harandi, Salzmann and Hartley 2014)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, Int
+from numpy.typing import ArrayLike
+
+from spdjax import data, geometry, linalg
+from spdjax.baselines import neighbours, spectra
+from spdjax.baselines.base import Baseline, Embeddings, labelled
+from spdjax.linalg import stiefel
+from spdjax.progress import track
+
+Weight = Float[Array, "d width"]
+
+_SAME_CLASS, _OTHER_CLASS = 3, 1
+_HALVINGS = 20
+
+
+class SPDML(Baseline):
+    """The nearest neighbour among the smaller matrices WᵀXW, for a learned orthonormal W."""
+
+    weight: Float[Any, "d width"]
+    metric: str = struct.field(pytree_node=False)
+
+    @classmethod
+    @linalg.lapack.single_threaded()
+    def fit(
+        cls,
+        sets: data.SetsLike,
+        labels: ArrayLike | None = None,
+        *,
+        metric: Literal["airm", "stein"] = "airm",
+        width: int | None = None,
+        steps: int = 20,
+        progress: bool = False,
+    ) -> "SPDML":
+        """W draws each set toward its 3 nearest of its own class, and from its nearest other.
+
+        `width` is by default half the features, and at most 50.
+        """
+        if metric not in ("airm", "stein"):
+            raise ValueError(f"metric must be 'airm' or 'stein', not {metric!r}")
+        sets, labels, numbers = labelled(sets, labels)
+        width = min((sets.features + 1) // 2, 50) if width is None else width
+        if not 1 <= width <= sets.features:
+            raise ValueError(f"width must be from 1 to the {sets.features} features, not {width}")
+        x = spectra.decompose(data.checked(sets))
+        partners, signs = _graph(x, numbers, metric, progress)
+        problem = {"x": x.factored(), "partners": partners, "signs": signs, "metric": metric}
+        start = jnp.eye(sets.features, width, dtype=x.shift.dtype)
+        w = _descend(partial(_cost, **problem), partial(_slope, **problem), start, steps, progress)
+        gallery = np.asarray(_project(x.factored(), w))
+        return cls(gallery, labels, sets.features, np.asarray(w), metric)
+
+    def _embed(self, sets: data.Sets) -> Embeddings:
+        return data.map_pooled(partial(_project, w=self.weight), sets)
+
+    @linalg.lapack.single_threaded()
+    def _compare(self, queries: Embeddings) -> Float[np.ndarray, "n train"]:
+        return np.asarray(geometry.pairwise(queries, self.gallery, self.metric, squared=True))
+
+
+@jax.jit
+def _project(x: linalg.Symmetric, w: Weight) -> Float[Array, "n width width"]:
+    return jax.vmap(linalg.rectify)(linalg.congruence(x, w), spectra.least_eigenvalue(x))
+
+
+def _graph(
+    x: spectra.Spectra, numbers: Int[np.ndarray, " n"], metric: str, progress: bool
+) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
+    """Each set's partners, and their signs in the cost; 0 where its class is too small."""
+    same = numbers[:, None] == numbers
+    friends, rivals = neighbours.nearest(
+        partial(neighbours.pair_distances, x, metric),
+        neighbours.lower_bounds(x, metric),
+        [(same & ~np.eye(len(same), dtype=bool), _SAME_CLASS), (~same, _OTHER_CLASS)],
+        progress,
+    )
+    signs = np.hstack([friends >= 0, -np.ones_like(rivals)]).astype(x.shift.dtype)
+    return np.hstack([friends, rivals]), signs
+
+
+@partial(jax.jit, static_argnames="metric")
+def _cost(w: Weight, x: linalg.Factored, partners: Array, signs: Array, metric: str) -> Array:
+    small = linalg.dense(linalg.congruence(x, w))
+    return jnp.sum(signs * geometry.distance(small[:, None], small[partners], metric, squared=True))
+
+
+_slope = jax.jit(jax.grad(_cost), static_argnames="metric")
+
+
+def _descend(
+    cost: Callable[[Weight], Array],
+    slope: Callable[[Weight], Weight],
+    w: Weight,
+    steps: int,
+    progress: bool,
+) -> Weight:
+    """Riemannian conjugate gradients (Polak-Ribière), with a backtracking line search."""
+    value, length = cost(w), 1.0
+    direction, before = jnp.zeros_like(w), jnp.ones_like(w)
+    for _ in track(range(steps), "SPDML", progress):
+        gradient, direction, rate = _conjugate(w, slope(w), direction, before)
+        for _ in range(_HALVINGS):
+            trial = _move(w, direction, length)
+            if (lower := cost(trial)) < value + 1e-4 * length * rate:
+                break
+            length /= 2
+        else:
+            break
+        w, value, before, length = trial, lower, gradient, 2 * length
+    return w
+
+
+@jax.jit
+def _conjugate(w: Weight, slope: Weight, direction: Weight, before: Weight) -> tuple[Array, ...]:
+    """The gradient, the next direction, and the cost's slope along it."""
+    gradient = stiefel.project(w, slope)
+    beta = jnp.sum(gradient * (gradient - before)) / jnp.sum(before**2)
+    direction = jnp.maximum(beta, 0) * stiefel.project(w, direction) - gradient
+    direction = jnp.where(jnp.sum(gradient * direction) < 0, direction, -gradient)
+    return gradient, direction, jnp.sum(gradient * direction) / jnp.linalg.norm(direction)
+
+
+@jax.jit
+def _move(w: Weight, direction: Weight, length: float) -> Weight:
+    return stiefel.retract(w, length * direction / jnp.linalg.norm(direction))

@@ -1,0 +1,112 @@
+"""Sets as FᵀF + λI with orthogonal rows in F, and the distances that this form makes cheap.
+
+Any SPD matrix has that form, with λ its least eigenvalue. A set of few frames has few rows, also
+when it arrives as a matrix, and two such sets differ by a multiple of I outside their joint span.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from spdjax import data, geometry, linalg
+from spdjax.geometry.factors import diagonal
+from spdjax.geometry.log_norm import squared_log_norm
+from spdjax.linalg import matmul
+from spdjax.linalg.lapack import cholesky, eigh, guarded
+from spdjax.linalg.products import add_identity
+
+_CHUNK = 256
+_ROUNDING = 8  # in units of eps·trace: eigenvalues closer than this are taken as equal
+
+
+class Spectra(NamedTuple):
+    """Σ excess·vvᵀ + shift·I, over the orthonormal (or zero) rows v of `vectors`."""
+
+    excess: Float[Array, "... rank"]
+    vectors: Float[Array, "... rank d"]
+    shift: Float[Array, "..."]
+
+    def factored(self) -> linalg.Factored:
+        return linalg.Factored(jnp.sqrt(self.excess)[..., None] * self.vectors, self.shift)
+
+
+def least_eigenvalue(x: linalg.Symmetric) -> Float[Array, "..."]:
+    """What the eigenvalues of a singular matrix are raised to."""
+    trace = linalg.trace(x)
+    return _ROUNDING * jnp.finfo(trace.dtype).eps * jnp.where(trace > 0, trace, 1)
+
+
+def decompose(sets: data.Sets) -> Spectra:
+    """The spectra of the sets, padded to the highest rank among them."""
+    longest = sets.lengths.max() if isinstance(sets, data.ImageSets) else sets.features
+    each = partial(_decompose, rank=int(min(longest, sets.features)))
+    chunks = []
+    for start in range(0, len(sets), _CHUNK):
+        excess, vectors, shift = data.map_pooled(each, sets.take(slice(start, start + _CHUNK)))
+        rank = max(np.count_nonzero(excess, 1).max(), 1)
+        chunks.append((excess[:, :rank], vectors[:, :rank].copy(), shift))
+    rank = max(excess.shape[1] for excess, _, _ in chunks)
+    padded = ((_padded(excess, rank), _padded(vectors, rank), s) for excess, vectors, s in chunks)
+    return Spectra(*map(jnp.concatenate, zip(*padded, strict=True)))
+
+
+@guarded
+def _left_singular(x: Array) -> tuple[Array, Array]:
+    return jnp.linalg.svd(x, full_matrices=False)[:2]
+
+
+def _padded(x: Array, rank: int) -> Array:
+    return jnp.pad(x, [(0, 0), (0, max(rank - x.shape[1], 0)), (0, 0)][: x.ndim])[:, :rank]
+
+
+@partial(jax.jit, static_argnames="rank")
+def _decompose(x: linalg.Factored | linalg.Bounded, rank: int) -> Spectra:
+    noise = least_eigenvalue(x)
+    if isinstance(x, linalg.Factored):
+        columns, singular = _left_singular(x.factor.mT)
+        excess, vectors, shift = singular**2, columns.mT, x.shift
+    else:
+        values, columns = eigh(x.matrix)
+        shift = values.mean(-1, where=values <= values[:, :1] + noise[:, None])
+        excess, vectors = values[:, ::-1] - shift[:, None], columns.mT[:, ::-1]
+    excess = jnp.where(excess > noise[:, None], excess, 0)
+    return Spectra(_padded(excess, rank), _padded(vectors, rank), jnp.maximum(shift, noise))
+
+
+def squared_distance(a: Spectra, b: Spectra, metric: str) -> Float[Array, "..."]:
+    """The squared "airm" or "stein" distance, through the smallest matrices that give it."""
+    rank, d = a.vectors.shape[-2:]
+    if 2 * rank >= d:
+        return geometry.distance(a.factored(), b.factored(), metric, squared=True)
+    overlap = jnp.sqrt(b.excess)[..., None] * matmul(b.vectors, a.vectors.mT)  # F of b on a's rows
+    return (_airm if metric == "airm" else _stein)(a, b, overlap)
+
+
+def _less(excess: Array, x: Array) -> Array:
+    """diag(excess) − XXᵀ."""
+    return excess[..., None] * jnp.eye(excess.shape[-1], dtype=x.dtype) - matmul(x, x.mT)
+
+
+def _airm(a: Spectra, b: Spectra, overlap: Array) -> Array:
+    rank, d = a.vectors.shape[-2:]
+    # The part of b outside a's span. It is singular where the spans meet, hence the margin.
+    margin = 64 * jnp.finfo(overlap.dtype).eps * (b.excess + b.shift[..., None])
+    outside = cholesky(_less(b.excess + margin, overlap))
+    rows = jnp.concatenate([overlap, outside], -1)
+    whiten = (jnp.concatenate([a.excess, 0 * a.excess], -1) + a.shift[..., None]) ** -0.5
+    white = add_identity(matmul(rows.mT, rows), b.shift) * whiten[..., None] * whiten[..., None, :]
+    return squared_log_norm(white) + (d - 2 * rank) * jnp.log(b.shift / a.shift) ** 2
+
+
+def _stein(a: Spectra, b: Spectra, overlap: Array) -> Array:
+    """By the determinant lemma, once for the rows of `a` and once for those of `b`."""
+    shift = (a.shift + b.shift)[..., None]
+    shared = overlap * jnp.sqrt(a.excess / (a.excess + shift))[..., None, :]
+    pivots = diagonal(cholesky(_less(b.excess + shift, shared))) ** 2
+    own = jnp.log1p(a.excess / a.shift[..., None]) + jnp.log1p(b.excess / b.shift[..., None])
+    rows = jnp.sum(jnp.log1p(a.excess / shift) + jnp.log(pivots / shift) - own / 2, -1)
+    return rows + a.vectors.shape[-1] * jnp.log(jnp.cosh(jnp.log(a.shift / b.shift) / 2))
