@@ -1,6 +1,7 @@
 """The scan as array code, and exact top-k as a pure JAX function."""
 
 import functools
+import math
 import operator
 from typing import Any, NamedTuple
 
@@ -68,11 +69,8 @@ class ArrayScan(NamedTuple):
             joined = (join(queries[:, w, None, None], word) for w, word in enumerate(words))
             return total(xp.bitwise_count(bits).astype(np.int32) for bits in joined)
 
-        if isinstance(self.queries, Lookup) and runs is None:
-            distances = total(queries[:, m, byte[0]] for m, byte in enumerate(words))
-        elif isinstance(self.queries, Lookup):
-            each = np.arange(len(queries), dtype=np.int32)[:, None, None]
-            distances = total(queries[each, m, byte] for m, byte in enumerate(words))
+        if isinstance(self.queries, Lookup):
+            distances = total(_look_up(queries, m, byte) for m, byte in enumerate(words))
         elif isinstance(self.queries, Hamming):
             distances = count(operator.xor)
         else:
@@ -81,6 +79,15 @@ class ArrayScan(NamedTuple):
         if self.allowed is None:
             return distances
         return xp.where(self.allowed.reshape(-1, run)[runs], distances, far(self.queries))
+
+
+def _look_up(tables: Any, m: int, byte: Any) -> Any:
+    """`tables[query, m, byte]`, by one flat index, which XLA fuses into the scan."""
+    query = tables.__array_namespace__().arange(len(tables))[:, None, None]
+    places = query * (tables.shape[1] * 256) + m * 256 + byte.astype(query.dtype)
+    if isinstance(tables, np.ndarray):
+        return tables.take(places)
+    return tables.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def top_k(
@@ -131,7 +138,8 @@ def checked_top_k(
         return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, found, -1)
 
     groups = max(-(-count // sharing), 1)
-    tiles = min(-(-groups * sharing * (rows // run + k * run) // WORK), groups)
+    held = rows // run + k * run + math.prod(entries(queries).shape[1:])  # by each query
+    tiles = min(-(-groups * sharing * held // WORK), groups)
     size = sharing * -(-groups // tiles)
     tiled = _pad(entries(queries), tiles * size).reshape(tiles, size, *entries(queries).shape[1:])
     distances, found = lax.map(search, type(queries)(tiled))

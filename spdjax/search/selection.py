@@ -61,7 +61,7 @@ def merge(parts: Sequence[Found], k: int) -> Found:
 def join(batches: Iterable[Found]) -> Found:
     """The results for consecutive batches of queries, grown in place so as not to be held twice."""
     batches = iter(batches)
-    distances, rows = (np.require(column, requirements="CO") for column in next(batches))
+    distances, rows = (np.require(column, requirements=["C", "O"]) for column in next(batches))
     for batch in batches:
         for whole, new in zip((distances, rows), batch, strict=True):
             whole.resize((len(whole) + len(new), *new.shape[1:]), refcheck=False)

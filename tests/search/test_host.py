@@ -86,7 +86,8 @@ def test_the_work_area_does_not_grow_with_the_queries(monkeypatch, compiled, pro
     found = index.search(queries, 50)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 1.6 * sum(x.nbytes for x in found)
+    resized = found[1].nbytes  # which NumPy 2.5 counts twice for a moment
+    assert peak - sum(x.nbytes for x in found) < resized + 2**21
     np.testing.assert_array_equal([x[-64:] for x in found], index.search(queries.codes[-64:], 50))
 
 
