@@ -2,7 +2,7 @@
 
   spdjax demo --report demo.html
 
-Each set is 20 images of one digit, drawn from those bundled with scikit-learn. Training and test
+Each set is four images of one digit, drawn from those bundled with scikit-learn. Training and test
 sets share no image.
 """
 
@@ -15,7 +15,7 @@ from spdjax import data, fit, report
 from spdjax.cli import evaluate
 from spdjax.cli.outputs import Output, Result, add_report
 
-_FRAMES, _TRAINING_SETS, _TEST_SETS = 20, 30, 10  # the sets are counted for each digit
+_FRAMES, _TRAINING_SETS, _TEST_SETS = 4, 30, 20  # the sets are counted for each digit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -21,10 +21,14 @@ DATA_HELP = "a folder of sets, a CSV manifest, a video, or a .npy, .npz or .mat 
 _PART = 1024  # sets between two steps of a progress bar
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+def whole(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, not {text!r}")
     return int(text)
+
+
+def positive(text: str) -> int:
+    return whole(text, 1)
 
 
 def fraction(text: str) -> float:

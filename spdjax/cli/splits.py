@@ -36,5 +36,5 @@ def seen_by(model: SetHasher, sets: data.Sets) -> np.ndarray | None:
 
 
 def _digests(sets: data.Sets) -> np.ndarray:
-    hashes = (hashlib.sha256(np.ascontiguousarray(sets[row])) for row in range(len(sets)))
+    hashes = (hashlib.sha256(sets[row].tobytes()) for row in range(len(sets)))
     return np.frombuffer(b"".join(each.digest()[:8] for each in hashes), "<u8")

@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--recipe", choices=("default", "paper"), help="'paper' is the published SPDHNet")
     add("--learning-rate", type=float, metavar="RATE", help="the size of a training step")
-    add("--seed", type=int, metavar="N", help="the random seed (default: 0)")
+    add("--seed", type=inputs.whole, metavar="N", help="the random seed (default: 0)")
 
 
 def run(options: argparse.Namespace) -> Result:

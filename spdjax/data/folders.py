@@ -31,9 +31,9 @@ def find_sets(root: Path) -> list[Source]:
     sources = _walk(root, empty, frozenset())
     if not sources:
         raise ValueError(f"{root} holds no pictures, videos or array files")
-    if any(source.path.parent != root for source in sources):
-        # Array files beside the class folders are indexes or notes.
-        sources = [s for s in sources if s.path.parent != root or not is_array_file(s.path)]
+    deeper = [source.path for source in sources if source.path.parent != root]
+    if deeper and not any(map(is_array_file, deeper)):  # so arrays at the top are notes on them
+        sources = [source for source in sources if not is_array_file(source.path)]
     set_parents = {source.path.parent for source in sources if source.path != source.files[0]}
     class_parents = {source.path.parent.parent for source in sources}
     for folder in empty:
@@ -57,6 +57,8 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
     is_train = (
         [SPLITS[n.lower()] for n in levels.pop(0)] if levels and _is_split(levels[0]) else blank
     )
+    if len(levels) > 1 and len({source.path.parent for source in sources}) == len(sources):
+        levels.pop()  # class/set/clip.mp4
     if len(levels) > 1:
         raise AmbiguousLabels(f"any of the folders above {usual.path} could be its class")
     labels = (

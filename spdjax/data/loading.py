@@ -49,7 +49,7 @@ def load(
         raise ValueError("there are no paths to load")
     items, labels, is_train, names, axis = _contents(sources)
     settings = preprocessing or Preprocessing()
-    columns: dict[str, Any] = {"names": names, "preprocessing": settings}
+    columns: dict[str, Any] = {"names": names, "preprocessing": Preprocessing()}
     if labelled:
         columns |= {"labels": None if labels is None else as_labels(labels), "is_train": is_train}
 

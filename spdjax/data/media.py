@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spdjax.data.containers import is_cut_short
 from spdjax.data.preprocessing import Preprocessing
 
 MAX_PIXELS = 80_000_000
@@ -22,7 +23,6 @@ _DRAFT = 4  # a JPEG is decoded at the least scale that leaves this many pixels 
 _SMALL = 2**15  # bytes
 _PNG_EXTRAS = re.compile(b"tRNS|acTL|eXIf")  # transparency, animation and rotation
 _JPEG_SIZE = re.compile(b"\xff[\xc0\xc2]\0[\x0b\x11]\x08(..)(..)", re.DOTALL)  # grey or colour
-_WHOLE = 0.9  # of the length in a video's header, which some containers only estimate
 
 
 def decode(
@@ -108,7 +108,11 @@ def _as_shown(image: Any) -> np.ndarray:
 def _video(path: Path, preprocessing: Preprocessing, threads: int) -> Iterator[np.ndarray]:
     import cv2
 
-    capture = _capture(path, cv2.CAP_PROP_N_THREADS, threads)
+    if is_cut_short(path):
+        raise ValueError(f"cannot read {path}: it is cut short, as by an unfinished copy")
+    name: Any = os.fsencode(path.absolute())  # OpenCV crashes on a str that is not valid Unicode
+    capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     conversion = cv2.COLOR_BGR2RGB if preprocessing.color else cv2.COLOR_BGR2GRAY
     count, picture = 0, None
     try:
@@ -122,32 +126,10 @@ def _video(path: Path, preprocessing: Preprocessing, threads: int) -> Iterator[n
             count += 1
         if not count:
             raise ValueError("it is damaged or empty, or its codec is unknown")
-        promised = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        if count < _WHOLE * promised and _is_cut_short(path, promised):
-            raise ValueError(f"it is cut short, after {count} of {promised:.0f} frames")
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
     finally:
         capture.release()
-
-
-def _is_cut_short(path: Path, promised: float) -> bool:
-    """Whether packets are missing. A trimmed or variable-rate video also has too few frames."""
-    import cv2
-
-    capture = _capture(path, cv2.CAP_PROP_FORMAT, -1)
-    packets, seconds = 0, 0.0
-    while capture.grab():
-        packets, seconds = packets + 1, max(seconds, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    return max(packets, seconds * capture.get(cv2.CAP_PROP_FPS) + 1) < _WHOLE * promised
-
-
-def _capture(path: Path, *options: int) -> Any:
-    import cv2
-
-    path.open("rb").close()  # OpenCV does not say why a file will not open
-    name: Any = os.fsencode(path.absolute())  # it crashes on a str that is not valid Unicode
-    return cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
 
 
 def _check_pixels(width: float, height: float) -> None:

@@ -74,8 +74,11 @@ def _stored_chunks(
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:
             return _chunks(map(settings.reduce, frames))
-    elif settings.equalize and settings.size is None:
-        raise ValueError(f"{name} cannot be equalised: pictures are uint8 (frames, height, width)")
+    elif (settings.size or settings.equalize) and not settings.embedded:
+        raise ValueError(
+            f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "
+            "pictures, which are uint8 (frames, height, width), with or without 3 colours"
+        )
     return _chunks(iter(frames)) if small else iter([frames])
 
 

@@ -37,8 +37,7 @@ class Thumbnails:
         except (OSError, ValueError, KeyError):
             return None
         file = io.BytesIO()
-        method = Image.Resampling.NEAREST if len(picture) < _SIDE else Image.Resampling.BOX
-        Image.fromarray(picture).resize((_SIDE, _SIDE), method).save(file, "JPEG", quality=85)
+        Image.fromarray(picture).resize((_SIDE, _SIDE)).save(file, "JPEG", quality=80)
         return file.getvalue()
 
     def _picture(self, name: str) -> np.ndarray:
@@ -71,7 +70,13 @@ def _spread(items: Any) -> list[Any]:
 
 
 def _mosaic(frames: list[np.ndarray]) -> np.ndarray:
-    return np.vstack([np.hstack(frames[:2]), np.hstack(frames[2:])])
+    """Two frames by two, parted by white lines."""
+    from PIL import Image
+
+    tiles = [np.asarray(Image.fromarray(frame).resize((_SIDE // 2,) * 2)) for frame in frames]
+    mosaic = np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+    mosaic[_SIDE // 2 - 1 : _SIDE // 2 + 1] = mosaic[:, _SIDE // 2 - 1 : _SIDE // 2 + 1] = 255
+    return mosaic
 
 
 def _correlations(matrix: np.ndarray) -> np.ndarray:

@@ -155,7 +155,7 @@ def test_mistakes_get_one_line(command, built, rng):
         (["search", "absent", query], "absent: No such file"),
         (["search", index, "broken\n\x1b[2J.mp4"], r"broken\n\x1b[2J.mp4: it is damaged"),
         (["search", index, "photo.npy"], "has one frame"),
-        (["classify", model, "wide.npy"], "36"),
+        (["classify", model, "wide.npy"], "preprocessing is for pictures"),
     ]:
         assert message in command.error(*arguments)
     assert not {"m", "m.checkpoint"} & set(os.listdir())  # noqa: PTH208

@@ -46,6 +46,15 @@ def test_frames_beside_masks_in_folders_of_their_own(tmp_path, pixels, write_set
     assert_clean(data.load(tmp_path), pixels)
 
 
+def test_a_file_in_a_folder_of_its_own(tmp_path, pixels):
+    for row, label in enumerate(LABELS):
+        (tmp_path / label / str(row)).mkdir(parents=True)
+        np.save(tmp_path / label / str(row) / "frames.npy", pixels[row])
+    assert_clean(data.load(tmp_path), pixels)
+    np.save(tmp_path / "loose.npy", pixels[0])
+    assert len(data.load(tmp_path, labelled=False)) == 5
+
+
 def test_classes_may_be_called_mask_and_train(clean):
     (clean / "cat").rename(clean / "mask")
     (clean / "dog").rename(clean / "train")

@@ -112,6 +112,15 @@ def test_videos_give_the_frames_that_pictures_do(tmp_path, write_video, write_se
     np.testing.assert_array_equal(stepped.frames, clips.frames[::5])
 
 
+def test_a_phones_video_is_turned_upright(tmp_path, write_video):
+    path = write_video(tmp_path / "clip.mp4", smooth(3))
+    stored, content = data.load(path).frames, bytearray(path.read_bytes())
+    matrix = content.index(b"tkhd") + 44
+    content[matrix : matrix + 20] = (np.array([0, 1, 0, -1, 0]) << 16).astype(">i4").tobytes()
+    path.write_bytes(content + b"a camera's own trailer")
+    np.testing.assert_allclose(data.load(path).frames, np.rot90(stored, -1, (1, 2)) * 1.0, atol=1)
+
+
 def test_a_video_whose_name_is_not_unicode(tmp_path, write_video):
     path = write_video(tmp_path / "clip.mp4", smooth(3))
     try:
@@ -124,8 +133,8 @@ def test_a_video_whose_name_is_not_unicode(tmp_path, write_video):
 @pytest.mark.parametrize("suffix", ["mp4", "avi", "mkv"])
 def test_a_cut_video_is_named(tmp_path, write_video, rng, suffix):
     path = write_video(tmp_path / f"cut.{suffix}", rng.integers(0, 256, (40, 48, 48), np.uint8))
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(ValueError, match=rf"cannot read .*cut\.{suffix}"):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
+    with pytest.raises(ValueError, match=rf"cut\.{suffix}: it is cut short"):
         data.load(path)
 
 

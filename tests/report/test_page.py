@@ -70,4 +70,4 @@ def test_thumbnails_come_from_the_named_set(tmp_path):
     thumbnails = Thumbnails([], None)
     for name, color in {"red": (255, 0, 0), "a#b.npz#1": 200, "features.npy": (103, 0, 31)}.items():
         picture = np.asarray(Image.open(io.BytesIO(thumbnails(str(tmp_path / name)))))
-        np.testing.assert_allclose(picture.mean((0, 1)), color, atol=3)
+        np.testing.assert_allclose(picture[30, 30], color, atol=3)
