@@ -23,10 +23,10 @@ def rows(options: Options) -> Iterator[Row]:
         for dtype in [np.float32] if options.quick else [np.float32, np.float64]:
             x = matrices.astype(dtype)
             name = f"{width}×{width} {x.dtype}, {source}"
+            few = x[: 200 if width == 22 else 100]
             with jax.enable_x64(dtype == np.float64):
-                measured = [_mean(x[: 200 if width == 22 else 100], name)]
+                measured = [_mean(few, name)]
                 if not options.quick or width == 22:
-                    few = x[: 200 if width == 22 else 100]
                     measured += [_pairwise(few, metric, name) for metric in ("airm", "stein")]
                     measured.append(_pairwise(x, "logeuclid", name))
             yield from measured
@@ -64,11 +64,18 @@ def _mean(x: np.ndarray, name: str) -> Row:
 
 
 def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
+    exact = pairwise_distance(x[:16].astype(np.float64), metric=_PEER_NAMES[metric])
+
+    def agree(ours: np.ndarray, theirs: np.ndarray) -> str:
+        errors = [np.abs(table[:16, :16] - exact).max() / exact.max() for table in (ours, theirs)]
+        _agree(ours[:16, :16], exact)  # the peer's own single precision can be far off
+        return "largest error {:.0e}, the peer's {:.0e}".format(*errors)
+
     return compare(
         f"Pairwise {metric} distances of {len(x)}, {name}",
         lambda: np.asarray(geometry.pairwise(x, metric=metric)),
         _peers(partial(pairwise_distance, x, metric=_PEER_NAMES[metric])),
-        _agree,
+        agree,
     )
 
 

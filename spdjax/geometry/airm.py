@@ -3,6 +3,9 @@
 Any square root of the base serves to whiten by it, and Cholesky's is the cheapest.
 """
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.sparse.linalg import cg
@@ -11,6 +14,7 @@ from jaxtyping import Array, Float
 from spdjax.geometry.factors import Matrix, average, inverse, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
+from spdjax.geometry.tiles import in_parallel
 from spdjax.linalg import expm, logm, matmul, powm, sqrtm, vech
 from spdjax.linalg.lapack import cholesky, eigh
 
@@ -57,7 +61,7 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     """The gradient's eigendecompositions give the Hessian too, so a few steps reach the mean."""
     root = cholesky(mean)
     white = sandwich(inverse(root), x)
-    values, u = eigh(lax.stop_gradient(white))
+    values, u = in_parallel(eigh, lax.stop_gradient(white))
     logs = log_eigenvalues(values)
     half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
@@ -66,6 +70,15 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
         inner = curvature * matmul(matmul(u.mT, e), u)
         return average(matmul(matmul(u, inner), u.mT), lax.stop_gradient(weights))
 
-    descent = average(logm(white), weights)
+    descent = average(_known_log(white, logs, u), weights)
     step, _ = cg(hessian, descent, tol=float(jnp.finfo(x.dtype).eps) ** 0.5, maxiter=30)
     return sandwich(root, expm(step))
+
+
+@jax.custom_jvp
+def _known_log(x: Matrix, logs: Float[Array, "... d"], u: Matrix) -> Matrix:
+    """`logm(x)`, from a decomposition that is at hand."""
+    return matmul(u * logs[..., None, :], u.mT)
+
+
+_known_log.defjvp(lambda xs, dxs: jax.jvp(partial(logm, forward_mode=True), xs[:1], dxs[:1]))

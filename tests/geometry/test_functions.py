@@ -5,10 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pyriemann.geometry import distance, geodesic, mean, tangentspace
 
 from spdjax import geometry, linalg
-
-from pyriemann.geometry import distance, geodesic, mean, tangentspace
 
 NAMES = {
     "airm": "riemann",
@@ -20,6 +19,7 @@ NAMES = {
 RIEMANNIAN = [metric for metric in geometry.METRICS if metric != "stein"]
 every_metric = pytest.mark.parametrize("metric", geometry.METRICS)
 riemannian = pytest.mark.parametrize("metric", RIEMANNIAN)
+traced_pairwise = jax.jit(geometry.pairwise, static_argnums=2)
 
 
 def spd(rng, n, d=4, condition=30.0):
@@ -36,6 +36,7 @@ def test_distances_match_pyriemann(rng, metric):
     a, b = spd(rng, 5), spd(rng, 37)  # more than a tile, and not a multiple of it
     table = distance.pairwise_distance(a, b, NAMES[metric])
     close(geometry.pairwise(a, b, metric), table)
+    close(traced_pairwise(a, b, metric), table)
     close(geometry.distance(a[:, None], b, metric, squared=True), table**2)
 
 
@@ -111,7 +112,6 @@ def test_the_wasserstein_geodesic_has_constant_speed():
 def test_the_distance_to_itself_is_zero_with_a_finite_gradient(rng, metric):
     x = jnp.concatenate([spd(rng, 4), np.eye(4)[None]])
     values, pull = jax.vjp(lambda a: geometry.distance(a, x, metric), x)
-    assert_allclose(geometry.distance(x, x, metric), 0, atol=1e-3)
     assert_allclose(values, 0, atol=1e-3)
     assert np.isfinite(pull(jnp.ones(5))[0]).all()
 
@@ -121,16 +121,18 @@ def test_a_nan_matrix_spoils_only_its_own_distances(rng, metric):
     a, b = spd(rng, 5), spd(rng, 37)
     expected = np.array(geometry.pairwise(a, b, metric))
     a[1, 0, 0] = b[2, 0, 0] = expected[1] = expected[:, 2] = np.nan
-    assert_allclose(geometry.pairwise(a, b, metric), expected, rtol=1e-4)
+    for pairwise in (geometry.pairwise, traced_pairwise):
+        assert_allclose(pairwise(a, b, metric), expected, rtol=1e-4)
 
 
 @every_metric
 def test_an_indefinite_matrix_has_no_distance(rng, metric):
     a, b = spd(rng, 5), spd(rng, 37)
     a[1] = b[2] = np.diag([1.0, 1, -1, 1])
-    table = np.asarray(geometry.pairwise(a, b, metric))
-    assert np.isnan(table[1]).all()
-    assert np.isnan(table[:, 2]).all()
+    for pairwise in (geometry.pairwise, traced_pairwise):
+        table = np.asarray(pairwise(a, b, metric))
+        assert np.isnan(table[1]).all()
+        assert np.isnan(table[:, 2]).all()
 
 
 CALLS = {

@@ -1,0 +1,108 @@
+"""A Numba type of 16 floats with their arithmetic, so that scalar code compiles to vector code."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+WIDTH = 16
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+
+
+def _elementwise(function: Callable[..., Any], emit: Callable[..., ir.Value]) -> None:
+    """Define `function` of lanes and lanes, and of lanes and a number."""
+
+    @type_callable(function)
+    def typing(_: Any) -> Callable[..., Lanes | None]:
+        return lambda a, b: a if isinstance(a, Lanes) else None
+
+    @lower_builtin(function, Lanes, Lanes)
+    @lower_builtin(function, Lanes, types.Number)
+    def lowering(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        (a, b), (lanes, other) = values, signature.args
+        if other != lanes:
+            b = _broadcast(builder, context.cast(builder, b, other, lanes.dtype))
+        return emit(builder, a, b)
+
+
+def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+    index = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(scalar.type, WIDTH)(None), scalar, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, WIDTH)(None))
+
+
+def _call(name: str, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+    vector = values[0].type
+    signature = ir.FunctionType(vector, [vector] * len(values))
+    full_name = f"llvm.{name}.v{WIDTH}{vector.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), values
+    )
+
+
+def copysign(size: Any, sign: Any) -> Any:
+    """Each lane of `size` with the sign of `sign`. It exists only in compiled code."""
+
+
+for _function, _name in [
+    (operator.add, "fadd"),
+    (operator.iadd, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.isub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+]:
+    _elementwise(_function, lambda b, x, y, name=_name: getattr(b, name)(x, y, flags=["contract"]))
+_elementwise(copysign, lambda builder, x, y: _call("copysign", builder, x, y))
+
+
+@intrinsic
+def sqrt(_: Any, x: Lanes) -> Any:
+    return x(x), lambda context, builder, signature, values: _call("sqrt", builder, *values)
+
+
+@intrinsic
+def any_above(_: Any, x: Lanes, limit: Lanes) -> Any:
+    """Whether some lane of `x` exceeds that of `limit`. NaN does not."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        mask = builder.bitcast(builder.fcmp_ordered(">", *values), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(x, limit), emit
+
+
+@intrinsic
+def as_lanes(_: Any, array: types.Array) -> Any:
+    """A view of a contiguous array (..., 16) as lanes (...)."""
+    view = types.Array(Lanes(array.dtype), array.ndim - 1, "C", aligned=False)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        source = context.make_array(array)(context, builder, values[0])
+        target = context.make_array(view)(context, builder)
+        shape, strides = (
+            cgutils.unpack_tuple(builder, x)[:-1] for x in (source.shape, source.strides)
+        )
+        pointer = builder.bitcast(source.data, target.data.type)
+        populate_array(target, pointer, shape, strides, strides[-1], source.meminfo)
+        context.nrt.incref(builder, view, target._getvalue())
+        return target._getvalue()
+
+    return view(array), emit
