@@ -1,5 +1,6 @@
 """Layers and networks on the SPD manifold, in Flax Linen."""
 
+from spdjax.nn.batch_norm import SPDBatchNorm
 from spdjax.nn.layers import (
     BiMap,
     CovariancePool,
@@ -26,6 +27,7 @@ __all__ = [
     "Output",
     "PowerEig",
     "ReEig",
+    "SPDBatchNorm",
     "SPDDropout",
     "SPDHNet",
     "SPDNet",

@@ -19,7 +19,7 @@ _RIDGE_SHARE = 0.1  # of the usual ridge: the BiMap drops the directions that it
 class Embedding(Record):
     """vech log(Y / τ), then log τ, where Y = AᵀXA has the mean eigenvalue τ.
 
-    With an `origin`, X also holds the outer product of the set's mean frame less that origin.
+    With an `origin`, Y is a Gaussian embedding: it also holds the mean frame, less that origin.
     """
 
     projection: Float[Array, "d k"]
@@ -47,6 +47,11 @@ class Embedding(Record):
         x, a = self.moments(x), self.projection
         if isinstance(x, linalg.Factored):
             rows = linalg.matmul(x.factor, a)
+            if (
+                self.keep_mean
+            ):  # the Gaussian embedding's last coordinate, which keeps the mean's sign
+                a, rows = (jnp.insert(m, a.shape[1], 0, axis=-1) for m in (a, rows))
+                rows = rows.at[..., -1, -1].set(self.mean_weight)
             y = linalg.matmul(rows.mT, rows) + x.shift[..., None, None] * linalg.matmul(a.T, a)
         else:
             y = linalg.dense(linalg.congruence(x, a))

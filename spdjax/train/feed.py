@@ -65,7 +65,7 @@ class Feed:
         self.source, self.share, self.seed = source, share, seed
         self.batch_size = min(batch_size, len(share.labels))
         fits = len(share.starts) == 2 and source.nbytes <= _budget()
-        self.resident = replicate(source.whole(), share.mesh) if fits else None
+        self.resident = place(source.whole(), share.mesh) if fits else None
 
     def epoch(self, epoch: int) -> Iterator[tuple[Any, Batch]]:
         """Inputs, and the steps to take on them: the whole epoch, or one step at a time."""
@@ -81,24 +81,20 @@ class Feed:
         rows, mask = np.maximum(rows, 0), rows >= 0
         labels = share.labels[rows + share.starts[share.process]]
         if self.resident is not None:
-            yield self.resident, _shard(Batch(rows, labels, mask), mesh, axis=1)  # type: ignore[arg-type]
+            yield self.resident, place(Batch(rows, labels, mask), mesh, axis=1)  # type: ignore[arg-type]
             return
         for step in range(len(rows)):
             batch = Batch(None, labels[step, None], mask[step, None])  # type: ignore[arg-type]
-            yield _shard(self.source.take(rows[step]), mesh, axis=0), _shard(batch, mesh, axis=1)
+            yield place(self.source.take(rows[step]), mesh, axis=0), place(batch, mesh, axis=1)
 
 
-def replicate(tree: Any, mesh: Mesh | None) -> Any:
-    """A copy on the default device, or on each device of `mesh`."""
-    return jax.device_put(tree, None if mesh is None else NamedSharding(mesh, PartitionSpec()))
-
-
-def _shard(tree: Any, mesh: Mesh | None, axis: int) -> Any:
-    """Spread this process's part of each array over its devices."""
+def place(tree: Any, mesh: Mesh | None, axis: int | None = None) -> Any:
+    """Put arrays on the devices: a copy on each, or this process's part spread along `axis`."""
     if mesh is None:
         return jax.device_put(tree)
-    sharding = NamedSharding(mesh, PartitionSpec(*[None] * axis, "batch"))
-    return jax.make_array_from_process_local_data(sharding, jax.device_get(tree))
+    spec = PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, "batch")
+    on_host = jax.tree.map(np.asarray, jax.device_get(tree))
+    return jax.make_array_from_process_local_data(NamedSharding(mesh, spec), on_host)
 
 
 def _budget() -> int:

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 from spdjax import nn
 from spdjax.progress import track
-from spdjax.train.feed import Batch, Feed, Source, replicate
+from spdjax.train.feed import Batch, Feed, Source, place
 from spdjax.train.hasher import Network
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
@@ -56,7 +56,7 @@ def train(
 ) -> State:
     """Run the remaining epochs. `keep` gets the last good state now and then, and on any failure."""
     mesh = feed.share.mesh
-    objective, *weights = replicate((plan.objective, state.model, state.optimiser), mesh)
+    objective, *weights = place((plan.objective, state.model, state.optimiser), mesh)
     kept_at = -np.inf
     try:
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):

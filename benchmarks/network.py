@@ -1,0 +1,165 @@
+"""The paper's network beside the same one in spd_learn with geoopt, in float32."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+import torch
+
+import spdjax
+from benchmarks.sets import synthetic, training_sets
+from benchmarks.timing import Options, Row, compare, measure
+from benchmarks.torch_network import TorchNetwork
+from spdjax import data, devices, losses, optim
+from spdjax.train.paper import PaperNetwork, PaperRecipe
+from spdjax.train.share import Share
+
+PEER = "spd_learn"
+EPOCHS = 20  # of one `fit`, whose checks and set-up count towards its epochs
+
+
+def rows(options: Options) -> Iterator[Row]:
+    name, clips = training_sets(options, "hockey")
+    clips = _spread(clips, 120) if options.quick else clips
+    matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
+    yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50))
+    yield from _encoding(name, clips)
+    yield _own_step(name, _spread(matrices, 30))
+    for key, dims in [("FPHA", (63, 56, 46, 36)), ("EEG", (22, 20, 16, 12))]:
+        name, sets = training_sets(options, key)
+        yield from _epochs(name, {"matrices": sets}, dims)
+    if options.quick:
+        return
+    faint = _spread(replace(matrices, matrices=matrices.matrices * 1e-4), 120)
+    yield from _epochs("ReEig active for every set", {"matrices": faint}, (400, 200, 100, 50))
+    if _torch_device() != "cpu":
+        clips = synthetic(2048, 41, 400, 7)
+        forms: dict[str, data.Sets] = {"frames": clips}
+        forms["matrices"] = data.Matrices(data.covariances(clips), labels=clips.labels)
+        for size in (30, 1024):
+            yield from _epochs("synthetic, AFEW's size", forms, (400, 200, 100, 50), size)
+            yield _on_device(forms["matrices"].take(slice(size)))
+        yield from _encoding("synthetic, AFEW's size", clips)
+
+
+def _epochs(
+    name: str, forms: dict[str, data.Sets], dims: tuple[int, ...], size: int = 30
+) -> Iterator[Row]:
+    """The peer always gets ready matrices on its device, which is its best case."""
+    network, x, labels = _problem(forms["matrices"], dims)
+    order = np.random.default_rng([0, 0]).permutation(len(x))  # that of `fit`'s first epoch
+
+    def peer_epoch() -> float:
+        return TorchNetwork(network, _torch_device()).epoch(x, labels, order, size)
+
+    timings = {peer: measure(call) for peer, call in _peers(peer_epoch, dims[0]).items()}
+    peer = min(timings, key=lambda key: timings[key][0])
+    for form, sets in forms.items():
+
+        def fit(sets: data.Sets = sets) -> spdjax.SetHasher:
+            return spdjax.fit(sets, recipe="paper", dims=dims, epochs=EPOCHS, batch_size=size)
+
+        seconds, first, hasher = measure(fit)
+        work = f"Epoch of `fit` from {form}, {'→'.join(map(str, dims))}, batch {size}: {name}"
+        note = _agree(hasher.history["loss"][0], timings[peer][2])
+        yield Row(work, seconds / EPOCHS, first, peer, timings[peer][0], note)
+
+
+def _encoding(name: str, clips: Any) -> Iterator[Row]:
+    frames = np.stack([clip[:40].reshape(40, -1) for clip in clips])  # the peer needs one length
+    frames = np.float32(frames / 255) if frames.dtype == np.uint8 else frames
+    clips = data.ImageSets.from_arrays(frames, clips.labels)
+    hasher = spdjax.fit(clips, recipe="paper", epochs=1)
+    peer = TorchNetwork(hasher.network, _torch_device())  # type: ignore[arg-type]
+    size = 30 if _torch_device() == "cpu" else 1024
+    matrices = data.covariances(clips)
+    for form, sets, x in [("frames", clips, frames), ("matrices", matrices, matrices)]:
+        yield compare(
+            f"`encode` {len(x)} sets from {form}: {name}",
+            lambda sets=sets: hasher.features(sets),  # type: ignore[misc]
+            _peers(lambda x=x: peer.features(torch.from_numpy(x), size), 400),  # type: ignore[misc]
+            _agree,
+        )
+
+
+def _own_step(name: str, sets: data.Sets) -> Row:
+    """What a user of `nn.SPDHNet` writes. Nothing is known of the matrices in advance."""
+    network, x, labels = _problem(sets, (400, 200, 100, 50))
+    model, tx = network.module, optim.stiefel_sgd(PaperRecipe.learning_rate)
+
+    def loss(params: Any, x: jax.Array, labels: jax.Array) -> jax.Array:
+        out: Any = model.apply({"params": params}, x)
+        return (
+            losses.classification(out.logits, labels)
+            + PaperRecipe.alpha * losses.pairwise(out.features, labels)
+            + PaperRecipe.beta * losses.quantisation(out.features)
+        )
+
+    @jax.jit
+    def step(params: Any, state: Any, x: jax.Array, labels: jax.Array) -> Any:
+        value, gradient = jax.value_and_grad(loss)(params, x, labels)
+        updates, state = tx.update(gradient, state, params)
+        return value, optax.apply_updates(params, updates), state
+
+    batch = jax.device_put((x.cpu().numpy(), labels.cpu().numpy()))
+    state = tx.init(network.params)
+    peer = TorchNetwork(network, _torch_device())
+    first_loss = float(peer.step(x, labels))
+    return compare(
+        f"Your own jitted step over `nn.SPDHNet`, bare 400×400 arrays, batch 30: {name}",
+        lambda: step(network.params, state, *batch),
+        _peers(lambda: float(peer.step(x, labels)), 400),
+        lambda ours, _: _agree(ours[0], first_loss),
+    )
+
+
+def _on_device(sets: data.Sets) -> Row:
+    network, x, _ = _problem(sets, (400, 200, 100, 50))
+    peer, batch = TorchNetwork(network, _torch_device()), jax.device_put(x.cpu().numpy())
+    forward = jax.jit(PaperNetwork.__call__)
+    return compare(
+        f"`nn.SPDHNet` forward, bare 400×400 arrays on the device, batch {len(x)}: synthetic",
+        lambda: np.asarray(forward(network, batch).features),
+        {PEER: lambda: peer.features(x, len(x))},
+        _agree,
+    )
+
+
+def _problem(sets: Any, dims: tuple[int, ...]) -> tuple[Any, torch.Tensor, torch.Tensor]:
+    """The network that `fit` starts from, and the data on the peer's device."""
+    share = Share.of(sets, None, None)
+    x = torch.tensor(sets.matrices, dtype=torch.float32, device=_torch_device())
+    labels = torch.tensor(share.labels, dtype=torch.int64, device=_torch_device())
+    return PaperRecipe(dims=dims).plan(share, 0).model, x, labels
+
+
+def _peers(call: Callable[[], Any], width: int) -> dict[str, Callable[[], Any]]:
+    """The peer, also on one thread where the matrices are small enough for that to help."""
+
+    def on_one_thread() -> Any:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        result = call()
+        torch.set_num_threads(threads)
+        return result
+
+    helps = width < 100 and _torch_device() == "cpu"
+    return {PEER: call} | ({f"{PEER}, one thread": on_one_thread} if helps else {})
+
+
+def _agree(ours: Any, theirs: Any) -> str:
+    difference = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    if not difference < 2e-2:
+        raise ValueError(f"the results differ by {difference:.1e}")
+    return f"results differ by {difference:.0e}"
+
+
+def _torch_device() -> str:
+    return "cuda" if devices.current().platform == "gpu" else "cpu"
+
+
+def _spread(sets: data.Sets, count: int) -> data.Sets:
+    return sets.take(np.linspace(0, len(sets) - 1, count).astype(int))

@@ -1,0 +1,103 @@
+import jax
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose
+from pyriemann.geometry.distance import distance
+from pyriemann.geometry.mean import mean_logeuclid, mean_riemann
+
+from spdjax import nn
+
+KEY = jax.random.key(0)
+
+
+@pytest.fixture
+def x(with_spectrum, rng):
+    return np.float32(with_spectrum(rng.uniform(0.2, 3, (6, 4))))
+
+
+@pytest.mark.parametrize(
+    ("layer", "formula"),
+    [
+        (nn.LogEig(), scipy.linalg.logm),
+        (nn.ExpEig(), scipy.linalg.expm),
+        (nn.PowerEig(0.3), lambda a: scipy.linalg.fractional_matrix_power(a, 0.3)),
+        (nn.ReEig(5.0), lambda a: 5 * np.eye(4)),
+        (nn.TraceNorm(), lambda a: a / np.trace(a)),
+        (nn.Shrinkage(0.2), lambda a: 0.8 * a + 0.05 * np.trace(a) * np.eye(4)),
+        (nn.Shrinkage(0.2, learn=True), lambda a: 0.8 * a + 0.05 * np.trace(a) * np.eye(4)),
+        (nn.Vech(), lambda a: (a * np.sqrt(2 - np.eye(4)))[np.triu_indices(4)]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_layers_match_their_formulas(layer, formula, x):
+    y, _ = layer.init_with_output(KEY, x)
+    assert_allclose(y, [formula(np.float64(a)) for a in x], atol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("layer", "formula"),
+    [
+        (nn.BiMap(3), "ik,bcij,jl->bckl"),
+        (nn.MultiBiMap(3), "cik,bcij,cjl->bckl"),
+        (nn.MultiBiMap(3, channels=5), "ocik,bcij,ocjl->bokl"),
+    ],
+)
+def test_bimaps(layer, formula, x):
+    x = x.reshape(3, 2, 4, 4)
+    y, variables = jax.jit(layer.init_with_output)(KEY, x)
+    w = np.asarray(variables["params"]["stiefel"])
+    assert np.abs(w.mT @ w - np.eye(3)).max() < 1e-5
+    assert_allclose(y, np.einsum(formula, w, x, w), atol=1e-5)
+
+
+def test_dropout_removes_whole_features_and_stays_definite(x):
+    layer = nn.SPDDropout(0.5, eps=1e-3)
+    assert_allclose(layer.apply({}, x, deterministic=True), x)
+    y = np.asarray(layer.apply({}, x, deterministic=False, rngs={"dropout": KEY}))
+    kept = y.diagonal(axis1=1, axis2=2) > 1e-2
+    assert 0.2 < kept.mean() < 0.8
+    assert_allclose(y, np.where(kept[:, None] & kept[..., None], 2 * x, 1e-3 * np.eye(4)))
+    assert np.linalg.eigvalsh(y).min() > 0
+
+
+@pytest.mark.parametrize("variance", [False, True])
+@pytest.mark.parametrize(
+    ("metric", "name", "mean"),
+    [("airm", "riemann", mean_riemann), ("logeuclid", "logeuclid", mean_logeuclid)],
+)
+def test_batch_norm(metric, name, mean, variance, x):
+    layer = nn.SPDBatchNorm(metric, variance, momentum=0.0)
+    variables = jax.jit(layer.init)(KEY, x)
+    assert_allclose(variables["batch_stats"]["mean"], np.eye(4))
+    target = np.float64(x[0])
+    variables["params"]["bias"] = np.float32(scipy.linalg.logm(target))
+    y, stats = jax.jit(lambda: layer.apply(variables, x, mutable="batch_stats"))()
+    x64, y = np.float64(x), np.float64(y)
+
+    assert_allclose(stats["batch_stats"]["mean"], mean(x64), atol=1e-3)
+    assert_allclose(mean(y), target, atol=1e-3)
+    before = np.array([distance(a, mean(x64), name) for a in x64])
+    expected = before / np.sqrt(np.mean(before**2)) if variance else before
+    assert_allclose([distance(a, target, name) for a in y], expected, atol=1e-3)
+    alone = jax.jit(lambda: layer.apply(variables | stats, x[2], use_running_average=True))()
+    assert_allclose(alone, y[2], atol=1e-3)
+
+
+def test_batch_norm_over_devices_has_the_whole_batch_and_its_gradient(x):
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:2]), ("batch",))
+    variables = jax.jit(nn.SPDBatchNorm(variance=True).init)(KEY, x)
+    split = jax.sharding.PartitionSpec("batch")
+
+    def norm(axis_name):
+        layer = nn.SPDBatchNorm(variance=True, axis_name=axis_name)
+        return lambda x: layer.apply(jax.device_get(variables), x, mutable="batch_stats")[0]
+
+    def results(f):
+        return jax.jit(jax.value_and_grad(lambda y: (f(y) * x[::-1]).sum()))(x)
+
+    spread = jax.shard_map(
+        norm("batch"), mesh=mesh, in_specs=split, out_specs=split, check_vma=False
+    )
+    for ours, expected in zip(results(spread), results(norm(None)), strict=True):
+        assert_allclose(ours, expected, atol=1e-3)

@@ -1,0 +1,145 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import spdjax
+from spdjax import data
+from spdjax.train import bits, feed, kernel
+from spdjax.train.paper import default_dims
+
+
+def test_it_learns_and_survives_a_file(problem, settings, tmp_path):
+    train, test = problem
+    hasher = spdjax.fit(train, **settings)
+    assert np.mean(hasher.predict(test) == test.labels) > 0.85
+    assert hasher.history["loss"][-1] < hasher.history["loss"][0]
+    index = spdjax.Index(hasher)
+    index.add(train)
+    assert np.mean(train.labels[index.search(test, k=1)[1][:, 0]] == test.labels) > 0.85
+
+    hasher.save(tmp_path / "model")
+    loaded = spdjax.load(tmp_path / "model")
+    assert_array_equal(loaded.encode(test), hasher.encode(test))
+    assert_array_equal(loaded.predict(test), hasher.predict(test))
+    assert loaded.settings == hasher.settings
+    assert hasher.encode(test).shape == (32, 8)
+
+
+def test_frames_and_their_matrices_train_the_same_paper_network(problem):
+    train, test = problem
+    long = data.ImageSets.from_arrays([np.tile(s, (3, 1)) for s in train], train.labels)
+    for sets in (train, long):
+        a, b = (
+            spdjax.fit(x, train.labels, recipe="paper", epochs=2, batch_size=10)
+            for x in (sets, data.covariances(sets))
+        )
+        assert_allclose(a.features(test), b.features(data.covariances(test)), atol=2e-3)
+
+
+def test_streaming_equals_holding_the_data(problem, settings, monkeypatch):
+    train, test = problem
+    held = spdjax.fit(train, **settings)
+    monkeypatch.setattr(feed, "_budget", lambda: 0)
+    assert_allclose(spdjax.fit(train, **settings).features(test), held.features(test), atol=5e-3)
+
+
+def test_degenerate_sets_train(problem, settings):
+    train, _ = problem
+    arrays = [train[0][:1], np.ones((6, 9), np.float32), np.zeros((6, 9), np.float32), *train]
+    sets = data.ImageSets.from_arrays(arrays[:32], train.labels)
+    assert np.isfinite(spdjax.fit(sets, **settings).features(sets)).all()
+
+
+def test_two_sets_are_enough_for_any_code_length():
+    matrices = np.stack([np.diag([1.0, 0]), np.diag([0, 1.0])])
+    for length in (1, 77):
+        hasher = spdjax.fit(matrices, [True, False], bits=length)
+        assert hasher.features(matrices).shape == (2, length)
+        assert hasher.predict(matrices).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("factor", [255, 1e-6])
+def test_the_default_ignores_the_scale_of_the_data(problem, factor):
+    scaled = [replace(sets, frames=sets.frames * np.float32(factor)) for sets in problem]
+    plain, other = (spdjax.fit(train).predict_proba(test) for train, test in (problem, scaled))
+    assert_allclose(other, plain, atol=0.02)
+
+
+def test_the_default_reads_the_mean_when_only_that_differs(rng):
+    labels = np.arange(64) % 2
+    arrays = np.float32(1e3 + rng.normal(size=(64, 8, 9)) + 2 * labels[:, None, None])
+    train, test = data.ImageSets.from_arrays(arrays, labels, is_train=np.arange(64) < 32).split()
+    hasher = spdjax.fit(train)
+    assert np.mean(hasher.predict(test) == test.labels) > 0.9
+    with pytest.raises(ValueError, match="keep_mean=False"):
+        hasher.encode(data.covariances(test))
+
+
+def test_the_default_learns_from_sets_beyond_its_anchors(problem):
+    train, test = problem
+    hasher = spdjax.fit(train, anchors=9)
+    assert len(hasher.network.kernel.anchors) == 9
+    assert np.mean(hasher.predict(test) == test.labels) > 0.85
+
+
+def test_default_codes_tell_sets_of_one_class_apart(problem):
+    codes = spdjax.fit(problem[0]).encode(problem[1])
+    assert len(np.unique(codes, axis=0)) > 28
+
+
+def test_leave_one_out_equals_refitting(rng):
+    from sklearn.linear_model import Ridge
+
+    z, labels = np.float32(rng.normal(size=(12, 4))), np.arange(12) % 3
+    components = kernel.Components.of(
+        kernel.Kernel.fit(z + labels[:, None], 1.0), z + labels[:, None]
+    )
+    best = kernel.best_ridge(components, labels)
+    x, terms = components.vectors * np.sqrt(components.values), []
+    for i in range(12):
+        model = Ridge(best.penalty).fit(np.delete(x, i, 0), np.eye(3)[np.delete(labels, i)])
+        terms.append(-jax.nn.log_softmax(best.gain * model.predict(x[[i]]))[0, labels[i]])
+    assert best.cross_entropy == pytest.approx(np.mean(terms), rel=1e-3)
+
+
+@pytest.mark.parametrize(("classes", "length", "gap"), [(2, 32, 32), (45, 32, 11), (150, 42, 13)])
+def test_class_centres_lie_far_apart(classes, length, gap):
+    centres = bits.class_centres(classes, length, seed=0)
+    assert (length - centres @ centres.T)[np.triu_indices(classes, 1)].min() / 2 >= gap
+
+
+def test_the_papers_widths_follow_the_data():
+    assert default_dims(400) == (400, 200, 100, 50)
+    assert default_dims(1) == (1, 1, 1, 1)
+
+
+def test_spdnet_has_features_but_no_codes(problem):
+    hasher = spdjax.fit(problem[0], recipe="spdnet", dims=(9, 4), epochs=1)
+    assert hasher.features(problem[1]).shape == (32, 16)
+    with pytest.raises(ValueError, match="no codes"):
+        hasher.encode(problem[1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"labels": [0, 1]}, r"3 sets.*\(2,\)"),
+        ({"labels": None}, "no labels"),
+        ({"labels": [0, np.nan, 1]}, "set 1 has no label"),
+        ({"labels": [0, "a", 1]}, "set 1 has label 'a'"),
+        ({"labels": [7, 7, 7]}, "2 classes"),
+        ({"dims": (3, 2)}, "start at the sets' 2"),
+        ({"dims": (2, 3)}, "do not grow"),
+        ({"bits": 0}, "bits"),
+        ({"recipe": "best"}, "default, paper"),
+        ({"momentum": 0.9}, "no setting 'momentum'"),
+        ({"sets": np.eye(2) * np.array([1, 1, np.nan])[:, None, None]}, "set 2 holds NaN"),
+    ],
+)
+def test_bad_input_is_named(arguments, message, settings):
+    good = {"sets": np.ones((3, 2, 2)), "labels": [0, 1, 0]}
+    with pytest.raises((ValueError, TypeError), match=message):
+        spdjax.fit(**good | settings | arguments)
