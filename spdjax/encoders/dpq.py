@@ -3,11 +3,10 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.ops import segment_max, segment_sum
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt8
 
 from spdjax.encoders.fitting import Fit, Rounds
-from spdjax.encoders.kmeans import Blocks, Cells, assign, lookup
+from spdjax.encoders.kmeans import Blocks, Cells, assign, cell_sums, lookup
 from spdjax.encoders.opq import learn_rotation
 from spdjax.encoders.pq import learn_centroids
 from spdjax.encoders.quantiser import Quantiser, Tables, training_sample
@@ -78,22 +77,20 @@ def two_bins(
     Returns the cuts, infinite where there can be none, and the bins' mean radii.
     """
     cells, radii = lax.sort((cells, radii), num_keys=2)
-    sizes = segment_sum(jnp.ones_like(radii), cells, CELLS)
+    sizes = cell_sums(jnp.ones_like(radii), cells, CELLS)
     # A centroid sits on its only member, so that radius says nothing about new vectors.
-    means = jnp.where(sizes > 1, segment_sum(radii, cells, CELLS) / sizes, radii.mean())
+    means = jnp.where(sizes > 1, cell_sums(radii, cells, CELLS) / sizes, radii.mean())
     below = jnp.arange(1, len(radii) + 1, dtype=jnp.float32) - (sizes.cumsum() - sizes)[cells]
     above, following = sizes[cells] - below, jnp.roll(radii, -1)
     # Deviations from a cell's mean sum to zero, so the running sum restarts by itself.
     deviations = jnp.where(sizes[cells] > 1, radii - means[cells], 0)
     allowed = (4 * jnp.minimum(below, above) >= sizes[cells]) & (following > radii)
     gains = jnp.where(allowed, deviations.cumsum() ** 2 / (below * above), -1)
-    best = allowed & (gains == segment_max(gains, cells, CELLS)[cells])
+    best = allowed & (gains == jax.ops.segment_max(gains, cells, CELLS)[cells])
     cuts = jnp.full(CELLS, jnp.inf, jnp.float32)
     cuts = cuts.at[cells].min(jnp.where(best, (radii + following) / 2, jnp.inf))
 
     bins = jnp.where(radii > cuts[cells], cells + CELLS, cells)
-    counts = segment_sum(jnp.ones_like(radii), bins, 2 * CELLS)
+    counts = cell_sums(jnp.ones_like(radii), bins, 2 * CELLS)
     was_cut = jnp.tile(jnp.isfinite(cuts), 2) & (counts > 0)
-    return cuts, jnp.where(
-        was_cut, segment_sum(radii, bins, 2 * CELLS) / counts, jnp.tile(means, 2)
-    )
+    return cuts, jnp.where(was_cut, cell_sums(radii, bins, 2 * CELLS) / counts, jnp.tile(means, 2))

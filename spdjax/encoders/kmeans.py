@@ -85,6 +85,14 @@ def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Ar
     return table[jnp.arange(len(table)), cells]
 
 
+def cell_sums(x: Float32[Array, "rows *entry"], cells: Int32[Array, " rows"], count: int) -> Array:
+    """The sum of each cell's rows. An accelerator's scatter would round differently in each run."""
+    return lax.platform_dependent(
+        cpu=lambda: jax.ops.segment_sum(x, cells, count),
+        default=lambda: matmul(jax.nn.one_hot(cells, count, dtype=x.dtype, axis=0), x),
+    )
+
+
 def _step(
     block: Clusters, x: Float32[Array, "rows width"], kept: Array, rare: Array
 ) -> tuple[Clusters, Array, Array]:
@@ -94,7 +102,7 @@ def _step(
     residuals = x - decoded
     errors = jnp.square(residuals).sum(1)
     weights = (kept * block.weights).at[cells].add(1)
-    centroids += jax.ops.segment_sum(residuals, cells, count) / jnp.maximum(weights, 1)[:, None]
+    centroids += cell_sums(residuals, cells, count) / jnp.maximum(weights, 1)[:, None]
 
     # A rare centroid splits the cell of a row that is drawn in proportion to its error.
     moved = weights < jnp.maximum(rare * jnp.median(weights), 0.2)

@@ -54,11 +54,14 @@ class SDH(VectorEncoder):
         vectors, labels = as_vectors(x), np.asarray(labels)
         _check_labels(labels, len(vectors))
         chosen = sample(anchor_key, vectors, most=max(anchors, 2))
+        rows: Any = slice(None)
         if len(vectors) > MAX_ROWS:
             rows = np.asarray(jax.random.permutation(row_key, len(vectors))[:MAX_ROWS])
-            vectors, labels = vectors[rows], labels[rows]
         kernel = _Kernel(chosen.mean, chosen.x[:anchors], _width(chosen.x))
-        features = map_centred(_features, kernel, vectors)
+        features, labels = (
+            jax.device_put(map_centred(_features, kernel, vectors[rows])),
+            labels[rows],
+        )
         targets = labels if labels.ndim == 2 else np.unique(labels) == labels[:, None]
         weights, loss = _learn(start_key, features, targets.astype(np.float32), bits, rounds)
         return SDH(*kernel, weights), Rounds(loss)

@@ -46,6 +46,19 @@ def test_cells_are_the_nearest_centroids(rng, width, scale):
         np.testing.assert_allclose(squared[range(300), cells[:, block]], squared.min(1), atol=1e-5)
 
 
+def test_the_accelerators_branches_agree_with_the_cpus(rng, monkeypatch):
+    x, centroids = jax.device_put((rng.normal(size=(300, 1, 5)), rng.normal(size=(1, 20, 5))))
+
+    def cells_and_sums():
+        cells = kmeans.assign(x, centroids)[:, 0]
+        return cells, kmeans.cell_sums(x[:, 0], cells, 20), kmeans.cell_sums(x[:, 0, 0], cells, 20)
+
+    expected = jax.jit(cells_and_sums)()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *xs, cpu, default: default(*xs))
+    for found, wanted in zip(jax.jit(lambda: cells_and_sums())(), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
 def test_kmeans_is_as_good_as_lloyds_run_to_the_end(x, fitted):
     oracle = sum(
         KMeans(256, init="random", n_init=1, random_state=0).fit(part).inertia_
