@@ -34,6 +34,7 @@ def rows(options: Options) -> Iterator[Row]:
     for shape in QUICK if options.quick else FULL:
         yield _random_codes(*shape)
     yield _tied_codes(items)
+    yield _radius(items)
     yield from _product_codes(items)
     yield _average_precision()
 
@@ -105,6 +106,20 @@ def _beside_faiss(kind: str, queries: np.ndarray, database: np.ndarray, k: int) 
     peers["Faiss IndexBinaryFlat, counting"] = lambda: peer(False)
     work = f"Hamming, {len(queries):,} × {len(database):,} {kind} codes, {bits} bits, k = {k:,}"
     return compare(work, lambda: ours.search(queries, k), peers, _same_distances)
+
+
+def _radius(items: int) -> Row:
+    import faiss
+
+    queries, database = _random(256, 64, seed=1), _random(items, 64)
+    ours, flat = Index.from_codes(database), faiss.IndexBinaryFlat(64)
+    flat.add(database)
+    return compare(
+        f"Radius 16, 256 × {items:,} random codes, 64 bits",
+        lambda: ours.radius_search(queries, 16),
+        {"Faiss IndexBinaryFlat": lambda: flat.range_search(queries, 17)},  # below 17
+        lambda a, b: np.testing.assert_array_equal([len(ids) for ids in a[1]], np.diff(b[0])),
+    )
 
 
 def _same_distances(ours: Any, theirs: Any) -> None:

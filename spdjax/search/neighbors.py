@@ -10,7 +10,7 @@ from spdjax.search.batches import batch_size
 from spdjax.search.queries import padding, part, slices
 from spdjax.search.selection import Found, take
 
-FIRST_TRY = 32  # the k with which a radius search starts, and by which it grows
+FIRST_TRY, GROWTH = 128, 16  # of the k in a radius search
 
 
 def within(
@@ -21,8 +21,8 @@ def within(
     counts = (distances <= radius).sum(-1)
     found = [(distances[q, :n].copy(), ids[q, :n].copy()) for q, n in enumerate(counts)]
     unfinished = np.flatnonzero(counts == k)
-    for some in slices(len(unfinished), batch_size(k * FIRST_TRY)):
-        again = within(search, part(queries, unfinished[some]), radius, k * FIRST_TRY)
+    for some in slices(len(unfinished), batch_size(k * GROWTH)):
+        again = within(search, part(queries, unfinished[some]), radius, k * GROWTH)
         for q, result in zip(unfinished[some], again, strict=True):
             found[q] = result
     return found

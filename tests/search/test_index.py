@@ -79,7 +79,7 @@ def test_radius_search(problem):
     assert [x.tolist() for x in ids] == [x.tolist() for x in distances] == [[0, 1, 2], []]
     queries, codes = problem(Hamming, 4, 3000, 2)
     matrix = np.asarray(queries.to(codes))
-    for radius in (3, 8):
+    for radius in (3, 10):
         _, ids = Index.from_codes(codes).radius_search(queries, radius)
         for row, found in zip(matrix, ids, strict=True):
             assert found.tolist() == np.argsort(row, kind="stable")[: sum(row <= radius)].tolist()
