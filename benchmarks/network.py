@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,12 +19,13 @@ from spdjax.train.paper import PaperNetwork, PaperRecipe
 from spdjax.train.share import Share
 
 PEER = "spd_learn"
-EPOCHS = 20  # of one `fit`, whose checks and set-up count towards its epochs
+EPOCHS = 50  # of one `fit`, whose checks and set-up count towards its epochs
 
 
 def rows(options: Options) -> Iterator[Row]:
     name, clips = training_sets(options, "hockey")
-    clips = _spread(clips, 120) if options.quick else clips
+    on_gpu = _torch_device() != "cpu"  # where the peer is slow enough for a part of the data
+    clips = _spread(clips, 120) if options.quick or on_gpu else clips
     matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
     yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50))
     yield from _encoding(name, clips)
@@ -35,14 +37,12 @@ def rows(options: Options) -> Iterator[Row]:
         return
     faint = _spread(replace(matrices, matrices=matrices.matrices * 1e-4), 120)
     yield from _epochs("ReEig active for every set", {"matrices": faint}, (400, 200, 100, 50))
-    if _torch_device() != "cpu":
-        clips = synthetic(2048, 41, 400, 7)
-        forms: dict[str, data.Sets] = {"frames": clips}
-        forms["matrices"] = data.Matrices(data.covariances(clips), labels=clips.labels)
+    if on_gpu:
+        clips, name = synthetic(1024, 41, 400, 7), "synthetic"
+        matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
+        yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50), 1024)
         for size in (30, 1024):
-            yield from _epochs("synthetic, AFEW's size", forms, (400, 200, 100, 50), size)
-            yield _on_device(forms["matrices"].take(slice(size)))
-        yield from _encoding("synthetic, AFEW's size", clips)
+            yield _on_device(matrices.take(slice(size)))
 
 
 def _epochs(
@@ -52,9 +52,9 @@ def _epochs(
     network, x, labels = _problem(forms["matrices"], dims)
     order = np.random.default_rng([0, 0]).permutation(len(x))  # that of `fit`'s first epoch
 
-    def peer_epoch() -> float:
-        return TorchNetwork(network, _torch_device()).epoch(x, labels, order, size)
-
+    torch_network = TorchNetwork(network, _torch_device())
+    peer_epoch = partial(torch_network.epoch, x, labels, order, size)
+    first_loss = peer_epoch()
     timings = {peer: measure(call) for peer, call in _peers(peer_epoch, dims[0]).items()}
     peer = min(timings, key=lambda key: timings[key][0])
     for form, sets in forms.items():
@@ -63,8 +63,9 @@ def _epochs(
             return spdjax.fit(sets, recipe="paper", dims=dims, epochs=EPOCHS, batch_size=size)
 
         seconds, first, hasher = measure(fit)
-        work = f"Epoch of `fit` from {form}, {'→'.join(map(str, dims))}, batch {size}: {name}"
-        note = _agree(hasher.history["loss"][0], timings[peer][2])
+        work = f"Epoch of `fit` from {form}, {'→'.join(map(str, dims))}, batch {size}"
+        work += f", {len(x)} sets: {name}"
+        note = _agree(hasher.history["loss"][0], first_loss)
         yield Row(work, seconds / EPOCHS, first, peer, timings[peer][0], note)
 
 

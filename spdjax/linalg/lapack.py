@@ -6,6 +6,7 @@ which fight XLA's.
 """
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -17,19 +18,36 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax.linalg.products import sym
+
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program
+_LANES = 10  # XLA keeps up to 8 ready operations on one thread
+_SPREAD_WIDTH = 20  # below it, waking a thread costs more than it saves
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def guarded(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn` of equally batched matrices; taken one at a time on a CPU with few enough cores to hang."""
+def guarded(fn: Callable[..., Any], spread: bool = False) -> Callable[..., Any]:
+    """`fn` of equally batched matrices; called on each alone on a CPU with few enough cores to hang.
+
+    With `spread`, each turn of that loop makes enough calls for XLA to share them among its threads.
+    """
     if _CORES > _CONCURRENT_CALLS:
         return fn
 
     def loop(*xs: Array) -> Any:
-        batch = xs[0].shape[:-2]
-        flat = lax.map(lambda ms: fn(*ms), [x.reshape(-1, *x.shape[-2:]) for x in xs])
-        return jax.tree.map(lambda y: y.reshape(batch + y.shape[1:]), flat)
+        batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
+        lanes = _LANES if spread and count >= _LANES and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
+        turns = -(-count // lanes)
+        xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
+        starts = [min(lane * turns, count - turns) for lane in range(lanes)]  # the last overlap
+        parts = [[x[start : start + turns] for x in xs] for start in starts]
+        results = lax.map(lambda turn: [fn(*matrices) for matrices in turn], parts)
+
+        def joined(*ys: Array) -> Array:
+            fresh = [y[lane * turns - starts[lane] :] for lane, y in enumerate(ys)]
+            return jnp.concatenate(fresh).reshape(batch + ys[0].shape[1:])
+
+        return jax.tree.map(joined, *results)
 
     def under_vmap(size: int, mapped: list[bool], *xs: Array) -> tuple[Any, Any]:
         wide = [x if m else lax.broadcast(x, (size,)) for x, m in zip(xs, mapped, strict=True)]
@@ -43,10 +61,13 @@ def guarded(fn: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(lambda *xs: lax.platform_dependent(*xs, cpu=on_cpu, default=fn))
 
 
-@guarded
+_eigh = guarded(functools.partial(lax.linalg.eigh, symmetrize_input=False), spread=True)
+
+
 def eigh(x: Float[Array, "... d d"]) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
     """The ascending eigenvalues, and the eigenvectors, of the symmetric part of `x`."""
-    return tuple(jnp.linalg.eigh(x))
+    vectors, values = _eigh(sym(x))
+    return values, vectors
 
 
 @guarded

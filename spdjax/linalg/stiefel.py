@@ -24,7 +24,7 @@ def retract(w: Float[Array, "... d k"], step: Float[Array, "... d k"]) -> Float[
 @guarded
 def _by_cholesky(a: Array, gram: Array) -> Array:
     lower = lax.linalg.cholesky(gram.mT, symmetrize_input=False)
-    return lax.linalg.triangular_solve(lower, a.mT, left_side=True, lower=True).mT
+    return lax.linalg.triangular_solve(lower, a, left_side=False, lower=True, transpose_a=True)
 
 
 @guarded

@@ -82,10 +82,15 @@ class DefaultRecipe(Recipe):
     sharpness: float | None = None  # of the kernel: near 0 it is linear
     class_bits: int | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_counts("anchors")
+        if self.sharpness is not None and not 0 < self.sharpness < math.inf:
+            raise ValueError(f"sharpness must be above 0, not {self.sharpness}")
+        if self.class_bits not in (None, *range(self.bits + 1)):
+            raise ValueError(f"class_bits must be from 0 to {self.bits}, not {self.class_bits}")
+
     def plan(self, share: Share, seed: int) -> Plan:
-        self.require_counts("anchors", "class_bits")
-        if (self.class_bits or 0) > self.bits or not 0 < (self.sharpness or 1) < math.inf:
-            raise ValueError("class_bits must be at most bits, and sharpness above 0")
         data.checked(share.sets)
         n, classes = len(share.labels), len(share.classes)
         ridge, embedding, sharpness = self._best_trial(share, seed)
@@ -108,7 +113,9 @@ class DefaultRecipe(Recipe):
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
         decay = _PENALTY_SHARE * ridge.penalty * stretch**2 / n
         rate = self.learning_rate * ridge.gain / math.sqrt(len(rows) * classes)
-        class_bits = self.class_bits or bits.class_share(self.bits, classes)
+        class_bits = self.class_bits
+        if class_bits is None:
+            class_bits = bits.class_share(self.bits, classes)
 
         def finish(trained: Classifier) -> KernelNetwork:
             classifier = Classifier(basis @ trained.weights, trained.bias)
