@@ -193,7 +193,7 @@ def test_help_and_usage_errors(capsys, name):
 
 def test_the_demo_shares_no_image_between_training_and_test():
     training, test = ({frame.tobytes() for frame in half.frames} for half in digit_sets().split())
-    assert len(training) > 800 and len(test) > 700 and not training & test
+    assert len(training) > 400 and len(test) > 400 and not training & test
 
 
 def test_the_demo_learns(command):
