@@ -81,6 +81,7 @@ def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
 
 def _log_features(options: Options) -> Row:
     count = 32 if options.quick else 128
+    sets: data.Sets
     if options.data is None:
         frames = np.random.default_rng(0).integers(0, 256, (count, 41, 20, 20), np.uint8)
         source, sets = "synthetic", data.ImageSets.from_arrays(frames)

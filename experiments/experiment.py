@@ -92,7 +92,9 @@ def synthesise(shape: Shape) -> data.Sets:
         return rng.lognormal(0, 0.2) * (noise[:, 3:] * spread + noise[:, :3] @ signatures[label])
 
     is_train = rows < shape.train
-    sets = data.ImageSets.from_arrays([frames(k) for k in labels], labels, is_train=is_train)
+    sets = data.ImageSets.from_arrays(
+        [frames(k) for k in labels.tolist()], labels, is_train=is_train
+    )
     if shape.as_matrices:
         return data.Matrices(data.covariances(sets), labels=labels, is_train=is_train)
     return sets

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ class Fitted(NamedTuple):
     queries: Shaped[np.ndarray, "test ..."]
     database: Shaped[np.ndarray, "train ..."]
     predicted: Shaped[np.ndarray, " test"] | None = None  # or else by the nearest neighbour
+    details: dict[str, Any] | None = None  # the settings that the method chose for itself
 
 
 class Method(NamedTuple):
@@ -28,7 +29,8 @@ class Method(NamedTuple):
 
 def _baseline(fit: Callable[..., baselines.Baseline], train: data.Sets, test: data.Sets) -> Fitted:
     model = fit(train)
-    return Fitted(model.embed(test), model.gallery)
+    details = {"t": model.t} if isinstance(model, baselines.RMML) else None
+    return Fitted(model.embed(test), model.gallery, details=details)
 
 
 def _pls(train: data.Sets, test: data.Sets) -> Fitted:
@@ -43,13 +45,14 @@ def _hashing(supervised: bool, train: data.Sets, test: data.Sets, seed: int, bit
         encoder = encoders.SDH.fit(key, logs, train.labels, bits)
     else:  # ITQ has at most a bit for each column
         encoder = encoders.ITQ.fit(key, logs, min(bits, logs.shape[1]))
-    return Fitted(*(np.asarray(encoder.encode(x)) for x in (data.log_covariances(test), logs)))
+    queries, database = (np.asarray(encoder.encode(x)) for x in (data.log_covariances(test), logs))
+    return Fitted(queries, database)
 
 
 def _network(store: str, train: data.Sets, test: data.Sets, **settings: Any) -> Fitted:
     hasher = spdjax.fit(train, progress=True, **settings)
     queries, database = (np.asarray(getattr(hasher, store)(sets)) for sets in (test, train))
-    return Fitted(queries, database, hasher.predict(test))
+    return Fitted(queries, database, hasher.predict(test), hasher.settings)
 
 
 @jax.jit
@@ -61,7 +64,7 @@ def _hamming(queries: np.ndarray, database: np.ndarray) -> np.ndarray:
     return np.asarray(_bit_counts(queries, database))
 
 
-def _spdml(title: str, metric: str) -> Method:
+def _spdml(title: str, metric: Literal["airm", "stein"]) -> Method:
     @spdjax.linalg.lapack.single_threaded()
     def distances(queries: np.ndarray, database: np.ndarray) -> np.ndarray:
         return np.asarray(geometry.pairwise(queries, database, metric, squared=True))

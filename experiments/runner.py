@@ -131,6 +131,9 @@ def _caption(
         f"{'at random' if random else 'as given'}; {sets.features} features, {classes} classes; "
         f"{args.bits} bits; {args.seeds} seed(s) from {args.seed}; {devices.current().device_kind}."
     )
+    for option in METHODS["spdnet"].options:
+        if option != "seed" and (value := getattr(args, option)) is not None:
+            caption += f" The paper's networks have {option} = {value}."
     if args.synthetic:
         return f"SYNTHETIC data, which says nothing of accuracy on {experiment.title}: {caption}"
     if (shape := experiment.shape) and len(sets) != shape.train + shape.test:

@@ -24,7 +24,7 @@ def fingerprint(*arrays: Any) -> str:
     digest = hashlib.sha256()
     for array in map(np.ascontiguousarray, arrays):
         digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8))
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()[:12]
 
 
@@ -50,13 +50,14 @@ def run(path: Path, identity: Result, sets: data.Sets) -> None:
     predicted = fitted.predicted
     if predicted is None:
         predicted = _nearest_label(distances, np.asarray(train.labels))
-    result = {
+    result: Result = {
         "accuracy": metrics.accuracy(predicted, np.asarray(test.labels)),
         "map": float(metrics.mean_average_precision(distances, test.labels, train.labels)),
         "bytes": fitted.queries.nbytes + fitted.database.nbytes,
         "distance_seconds": seconds,
         "fit_seconds": wall,
         "fit_cpu_seconds": cpu,
+        "details": fitted.details,
     }
     path.parent.mkdir(exist_ok=True)
     if result["bytes"] <= _MOST_KEPT_BYTES:

@@ -1,7 +1,10 @@
 """Each set's nearest sets in and outside its class: exact, from a fraction of the pairs."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +14,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from spdjax import linalg
 from spdjax.baselines.base import squared_distances
-from spdjax.baselines.spectra import Spectra, squared_distance
+from spdjax.baselines.spectra import Spectra, prepare
+from spdjax.geometry.tiles import in_parallel
 from spdjax.progress import track
 
 Table = Float[np.ndarray, "n n"]
 Rows = Int[np.ndarray, " pairs"]
+Measure = Callable[[Rows, Rows], Float[np.ndarray, " pairs"]]
 
 _BATCH_VALUES = 2**21
 _SLACK = 0.999  # for the rounding of bounds and distances
@@ -46,22 +51,28 @@ def _aligned_divergences(spectra: Spectra) -> Float[Array, "n n"]:
     return lax.map(lambda row: jnp.sum(repeats * jnp.log(jnp.cosh((logs - row) / 2)), 1), logs)
 
 
-def pair_distances(spectra: Spectra, metric: str, i: Rows, j: Rows) -> Float[np.ndarray, " pairs"]:
-    """The squared distances of the listed pairs, in batches of one shape."""
-    rank, d = spectra.vectors.shape[1:]
-    size = min(max(_BATCH_VALUES // (rank * d), 1), 256)
-    batches = np.resize(np.stack([i, j], 1), (-(-len(i) // size), size, 2))
-    return np.concatenate([_batch(spectra, pairs, metric) for pairs in batches])[: len(i)]
+def measurer(spectra: Spectra, metric: str) -> Measure:
+    """A function from listed pairs to their squared distances, in batches of one shape."""
+    items, squared = prepare(spectra, metric)
+    size = min(max(_BATCH_VALUES // math.prod(spectra.vectors.shape[1:]), 2), 256)
+
+    def measure(i: Rows, j: Rows) -> Float[np.ndarray, " pairs"]:
+        batches = np.resize(np.stack([i, j], 1), (-(-len(i) // size), size, 2))
+        return np.concatenate([_batch(squared, items, pairs) for pairs in batches])[: len(i)]
+
+    return measure
 
 
-@partial(jax.jit, static_argnames="metric")
-def _batch(spectra: Spectra, pairs: Int[Array, "b 2"], metric: str) -> Float[Array, " b"]:
-    a, b = (Spectra(*(x[rows] for x in spectra)) for rows in pairs.T)
-    return squared_distance(a, b, metric)
+@partial(jax.jit, static_argnums=0)
+def _batch(squared: Callable[[Any, Any], Array], items: Any, pairs: Int[Array, "b 2"]) -> Array:
+    def part(pairs: Array) -> Array:
+        return squared(*(jax.tree.map(itemgetter(rows), items) for rows in pairs.T))
+
+    return in_parallel(part, pairs)
 
 
 def nearest(
-    measure: Callable[[Rows, Rows], np.ndarray],
+    measure: Measure,
     bounds: Table,
     groups: list[tuple[Bool[np.ndarray, "n n"], int]],
     progress: bool = False,

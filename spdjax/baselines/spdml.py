@@ -43,15 +43,17 @@ class SPDML(Baseline):
     ) -> "SPDML":
         """W draws each set toward its 3 nearest of its own class, and from its nearest other.
 
-        `width` is by default half the features, and at most 50.
+        By default `width` is half the rank of a typical set, so that its frames, and not its
+        ridge, fill the smaller matrix; and at most 50.
         """
         if metric not in ("airm", "stein"):
             raise ValueError(f"metric must be 'airm' or 'stein', not {metric!r}")
         sets, labels, numbers = labelled(sets, labels)
-        width = min((sets.features + 1) // 2, 50) if width is None else width
-        if not 1 <= width <= sets.features:
+        if width is not None and not 1 <= width <= sets.features:
             raise ValueError(f"width must be from 1 to the {sets.features} features, not {width}")
         x = spectra.decompose(data.checked(sets))
+        if width is None:
+            width = int(np.clip(np.ceil(np.median(np.count_nonzero(x.excess, 1)) / 2), 1, 50))
         partners, signs = _graph(x, numbers, metric, progress)
         problem = {"x": x.factored(), "partners": partners, "signs": signs, "metric": metric}
         start = jnp.eye(sets.features, width, dtype=x.shift.dtype)
@@ -77,9 +79,10 @@ def _graph(
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
     """Each set's partners, and their signs in the cost; 0 where its class is too small."""
     same = numbers[:, None] == numbers
+    bounds = neighbours.lower_bounds(x, metric)
     friends, rivals = neighbours.nearest(
-        partial(neighbours.pair_distances, x, metric),
-        neighbours.lower_bounds(x, metric),
+        neighbours.measurer(x, metric),
+        bounds,
         [(same & ~np.eye(len(same), dtype=bool), _SAME_CLASS), (~same, _OTHER_CLASS)],
         progress,
     )

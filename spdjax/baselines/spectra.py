@@ -4,15 +4,18 @@ Any SPD matrix has that form, with λ its least eigenvalue. A set of few frames 
 when it arrives as a matrix, and two such sets differ by a multiple of I outside their joint span.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax import data, geometry, linalg
+from spdjax import data, linalg
+from spdjax.geometry import airm, stein
 from spdjax.geometry.factors import diagonal
 from spdjax.geometry.log_norm import squared_log_norm
 from spdjax.linalg import matmul
@@ -20,6 +23,7 @@ from spdjax.linalg.lapack import cholesky, eigh, guarded
 from spdjax.linalg.products import add_identity
 
 _CHUNK = 256
+_MARGIN = 64
 _ROUNDING = 8  # in units of eps·trace: eigenvalues closer than this are taken as equal
 
 
@@ -56,7 +60,8 @@ def decompose(sets: data.Sets) -> Spectra:
 
 @guarded
 def _left_singular(x: Array) -> tuple[Array, Array]:
-    return jnp.linalg.svd(x, full_matrices=False)[:2]
+    columns, singular, _ = jnp.linalg.svd(x, full_matrices=False)
+    return columns, singular
 
 
 def _padded(x: Array, rank: int) -> Array:
@@ -77,13 +82,23 @@ def _decompose(x: linalg.Factored | linalg.Bounded, rank: int) -> Spectra:
     return Spectra(_padded(excess, rank), _padded(vectors, rank), jnp.maximum(shift, noise))
 
 
-def squared_distance(a: Spectra, b: Spectra, metric: str) -> Float[Array, "..."]:
-    """The squared "airm" or "stein" distance, through the smallest matrices that give it."""
-    rank, d = a.vectors.shape[-2:]
-    if 2 * rank >= d:
-        return geometry.distance(a.factored(), b.factored(), metric, squared=True)
-    overlap = jnp.sqrt(b.excess)[..., None] * matmul(b.vectors, a.vectors.mT)  # F of b on a's rows
-    return (_airm if metric == "airm" else _stein)(a, b, overlap)
+def prepare(x: Spectra, metric: str) -> tuple[Any, Callable[[Any, Any], Array]]:
+    """A pytree with a row for each set, and the squared distance between two of its rows."""
+    rank, d = x.vectors.shape[1:]
+    if 2 * rank < d:
+        return x, _airm if metric == "airm" else _stein
+    geometry = airm if metric == "airm" else stein
+    return _whole(x, geometry.prepare), geometry.squared
+
+
+@partial(jax.jit, static_argnums=1)
+def _whole(x: Spectra, prepare: Callable[[Array], Any]) -> Any:
+    return lax.map(lambda one: prepare(linalg.dense(one.factored())), x)
+
+
+def _overlap(a: Spectra, b: Spectra) -> Float[Array, "... rank rank"]:
+    """The factor of `b`, along the vectors of `a`."""
+    return jnp.sqrt(b.excess)[..., None] * matmul(b.vectors, a.vectors.mT)
 
 
 def _less(excess: Array, x: Array) -> Array:
@@ -91,21 +106,23 @@ def _less(excess: Array, x: Array) -> Array:
     return excess[..., None] * jnp.eye(excess.shape[-1], dtype=x.dtype) - matmul(x, x.mT)
 
 
-def _airm(a: Spectra, b: Spectra, overlap: Array) -> Array:
+def _airm(a: Spectra, b: Spectra) -> Array:
     rank, d = a.vectors.shape[-2:]
-    # The part of b outside a's span. It is singular where the spans meet, hence the margin.
-    margin = 64 * jnp.finfo(overlap.dtype).eps * (b.excess + b.shift[..., None])
-    outside = cholesky(_less(b.excess + margin, overlap))
+    overlap = _overlap(a, b)
+    # The part of b outside a's span. Where the spans meet it is singular, and needs the margin.
+    rounding = jnp.finfo(overlap.dtype).eps * (b.excess + b.shift[..., None])
+    tight, loose = (cholesky(_less(b.excess + k * rounding, overlap)) for k in (1, _MARGIN))
+    outside = jnp.where(jnp.isnan(tight[..., -1:, -1:]), loose, tight)
     rows = jnp.concatenate([overlap, outside], -1)
     whiten = (jnp.concatenate([a.excess, 0 * a.excess], -1) + a.shift[..., None]) ** -0.5
     white = add_identity(matmul(rows.mT, rows), b.shift) * whiten[..., None] * whiten[..., None, :]
     return squared_log_norm(white) + (d - 2 * rank) * jnp.log(b.shift / a.shift) ** 2
 
 
-def _stein(a: Spectra, b: Spectra, overlap: Array) -> Array:
+def _stein(a: Spectra, b: Spectra) -> Array:
     """By the determinant lemma, once for the rows of `a` and once for those of `b`."""
     shift = (a.shift + b.shift)[..., None]
-    shared = overlap * jnp.sqrt(a.excess / (a.excess + shift))[..., None, :]
+    shared = _overlap(a, b) * jnp.sqrt(a.excess / (a.excess + shift))[..., None, :]
     pivots = diagonal(cholesky(_less(b.excess + shift, shared))) ** 2
     own = jnp.log1p(a.excess / a.shift[..., None]) + jnp.log1p(b.excess / b.shift[..., None])
     rows = jnp.sum(jnp.log1p(a.excess / shift) + jnp.log(pivots / shift) - own / 2, -1)

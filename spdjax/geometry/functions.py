@@ -64,13 +64,13 @@ def mean(
 
     Weights are not negative, and need not sum to one. Iterations run to the precision of `x`.
     """
-    (x,) = _stacks(x)
-    count = x.shape[-3]
-    weights = jnp.asarray(jnp.ones(count) if weights is None else weights, x.dtype)
+    (stack,) = _stacks(x)
+    count = stack.shape[-3]
+    weights = jnp.asarray(jnp.ones(count) if weights is None else weights, stack.dtype)
     if weights.shape[-1:] != (count,):
         raise ValueError(f"weights of shape {weights.shape} do not fit {count} matrices")
     centre = jnp.vectorize(_geometry(metric).mean, signature="(n,d,d),(n)->(d,d)")
-    return sym(centre(x, weights / weights.sum(-1, keepdims=True)))
+    return sym(centre(stack, weights / weights.sum(-1, keepdims=True)))
 
 
 @partial(jax.jit, static_argnames="metric")

@@ -46,7 +46,8 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
 def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> Float[Array, "n m"]:
     """The squared distances between vectors, by one product."""
     within, b = b is None, a if b is None else b
-    centre = lax.stop_gradient(jnp.nanmean(b, 0))  # less cancels near the origin
+    sample = lax.stop_gradient(b[:: len(b) // 16 + 1])  # less cancels about any central point
+    centre = jnp.nan_to_num(jnp.mean(sample, 0, where=jnp.isfinite(sample)))
     a, b = a - centre, b - centre
     norms = jnp.sum(a**2, 1)[:, None] + jnp.sum(b**2, 1)
     squares = jnp.maximum(norms - 2 * matmul(a, b.T), 0)

@@ -18,8 +18,8 @@ FITS = {
     "lda": CDL.fit,
     "pls": partial(CDL.fit, variant="pls"),
     "rmml": partial(RMML.fit, t=0.8),
-    "airm": SPDML.fit,
-    "stein": partial(SPDML.fit, metric="stein"),
+    "airm": partial(SPDML.fit, width=6),
+    "stein": partial(SPDML.fit, metric="stein", width=6),
 }
 every_method = pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
 
@@ -147,10 +147,14 @@ def test_spdml_lowers_its_cost_with_an_orthonormal_weight(sets, metric, name):
         table = pairwise_distance(w.T @ x @ w, metric=name, squared=True)
         return np.sum(np.take_along_axis(table, partners, 1) * [1, 1, 1, -1])
 
-    weights = [SPDML.fit(train, metric=metric, steps=steps).weight for steps in (0, 3, 20)]
+    weights = [SPDML.fit(train, metric=metric, width=6, steps=steps).weight for steps in (0, 3, 20)]
     assert_array_equal(weights[0], np.eye(12, 6))
     assert cost(weights[0]) > cost(weights[1]) > cost(weights[2])
     assert_allclose(weights[2].T @ weights[2], np.eye(6), atol=1e-5)
+
+
+def test_spdml_keeps_half_the_rank_of_a_set(sets):
+    assert SPDML.fit(sets.split()[0], steps=0).weight.shape == (12, 2)
 
 
 def test_distances_in_blocks(rng, monkeypatch):

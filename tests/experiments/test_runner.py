@@ -43,6 +43,7 @@ def test_all_methods_fill_both_tables(run, capsys, tmp_path):
     assert list(results["summary"]) == list(methods.METHODS)
     (paper,) = results["runs"]["spdhnet"]
     assert paper["settings"] == {"seed": 3, "dims": [12, 8, 6], "epochs": 2, "bits": 16}
+    assert paper["details"]["learning_rate"] == 0.01
     assert paper["bytes"] == 32 * 2
     assert all(0 < runs[0]["map"] <= 1 for runs in results["runs"].values())
     assert "SYNTHETIC" in results["description"]

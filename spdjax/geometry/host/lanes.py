@@ -12,9 +12,11 @@ from numba.np.arrayobj import populate_array
 
 WIDTH = 16
 
+_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
+
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
 
@@ -73,12 +75,12 @@ for _function, _name in [
 _elementwise(copysign, lambda builder, x, y: _call("copysign", builder, x, y))
 
 
-@intrinsic
+@_intrinsic
 def sqrt(_: Any, x: Lanes) -> Any:
     return x(x), lambda context, builder, signature, values: _call("sqrt", builder, *values)
 
 
-@intrinsic
+@_intrinsic
 def any_above(_: Any, x: Lanes, limit: Lanes) -> Any:
     """Whether some lane of `x` exceeds that of `limit`. NaN does not."""
 
@@ -89,8 +91,8 @@ def any_above(_: Any, x: Lanes, limit: Lanes) -> Any:
     return types.boolean(x, limit), emit
 
 
-@intrinsic
-def as_lanes(_: Any, array: types.Array) -> Any:
+@_intrinsic
+def as_lanes(_: Any, array: Any) -> Any:
     """A view of a contiguous array (..., 16) as lanes (...)."""
     view = types.Array(Lanes(array.dtype), array.ndim - 1, "C", aligned=False)
 
