@@ -85,7 +85,7 @@ def _commands(work: Path) -> Iterator[Row]:
     """The first call of each command starts from an empty compilation cache."""
 
     def python(*arguments: object, cache: str | None = None) -> Any:
-        setting = {"JAX_COMPILATION_CACHE_DIR": str(work / cache) if cache else ""}
+        setting = {"JAX_COMPILATION_CACHE_DIR": str(work / "compiled" / cache) if cache else ""}
         line = [sys.executable, *map(str, arguments)]
         return json.loads(subprocess.check_output(line, env=os.environ | setting))
 

@@ -44,6 +44,10 @@ def is_clip(path: Path) -> bool:
     return path.suffix.lower() in VIDEOS
 
 
+def is_heavy(path: Path) -> bool:
+    return path.suffix.lower() in VIDEOS or path.stat().st_size >= _SMALL
+
+
 def _pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
     """The pictures in a file. Pillow's overhead would be most of the time for a small one."""
     import cv2

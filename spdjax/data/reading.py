@@ -42,7 +42,7 @@ def read_frames(
 ) -> Iterator[np.ndarray]:
     """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = 1 if features or all(map(is_stored, items)) else min(cores or 1, len(items))
+    workers = 1 if features or not any(map(_is_heavy, items)) else min(cores or 1, len(items))
     abandoned = threading.Event()
 
     def read(item: Item, name: str) -> np.ndarray:
@@ -62,6 +62,11 @@ def read_frames(
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _is_heavy(item: Item) -> bool:
+    """Whether decoding outweighs Python's part. If not, threads would only wait for each other."""
+    return isinstance(item, Source) and not is_stored(item) and media.is_heavy(item.files[0])
 
 
 def _stored_chunks(
