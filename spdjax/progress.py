@@ -1,7 +1,8 @@
 """Progress bars, drawn on standard error."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -13,3 +14,12 @@ def track(items: Iterable[T], title: str, show: bool, total: int | None = None) 
     from rich import console, markup, progress
 
     return progress.track(items, markup.escape(title), total, console=console.Console(stderr=True))
+
+
+def spinner(title: str, show: bool) -> AbstractContextManager[Any]:
+    """Show that a block of unknown length is at work, if `show` is set."""
+    if not show:
+        return nullcontext()
+    from rich import console
+
+    return console.Console(stderr=True).status(title)

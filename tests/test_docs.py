@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_api_reference_is_current():
+    reference = runpy.run_path(ROOT / "docs" / "build_api.py")["reference"]()
+    assert reference == (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), "run build_api.py"

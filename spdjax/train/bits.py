@@ -37,7 +37,7 @@ def content_weights(
 ) -> Float[np.ndarray, "anchors bits"]:
     """From the kernel's responses to ITQ's values, on components whitened within the classes."""
     count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
-    scores = (components.vectors * np.sqrt(components.values))[:, :count]
+    scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
     if not bits or not scores.any():
         return np.zeros((len(labels), bits))
     members = labels[:, None] == np.unique(labels)
@@ -47,4 +47,4 @@ def content_weights(
     whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
     whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
     weights = whitening @ encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits).weights
-    return components.basis[:, :count] @ weights / np.std(scores @ weights)
+    return components.basis(np.ones(count)) @ weights / np.std(scores @ weights)

@@ -84,7 +84,7 @@ class DefaultRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_counts("anchors")
+        self._require_counts("anchors")
         if self.sharpness is not None and not 0 < self.sharpness < math.inf:
             raise ValueError(f"sharpness must be above 0, not {self.sharpness}")
         if self.class_bits not in (None, *range(self.bits + 1)):
@@ -101,14 +101,15 @@ class DefaultRecipe(Recipe):
 
         # The classifier trains on components scaled so that its loss is about as steep in each.
         stretch = np.sqrt(len(rows) / (components.values + ridge.penalty))
-        basis = components.basis * stretch
+        basis = components.basis(stretch)
         layers = jax.device_put((embedding, kernel, basis))
         inputs = data.map_pooled(
             lambda x: _inputs(*layers, x), share.sets, keep_mean=embedding.keep_mean
         )
         targets = (labels[:, None] == np.arange(classes)) * ridge.gain
-        scores = components.vectors * np.sqrt(components.values) * stretch
-        start = Classifier(scores.T @ targets / len(rows), targets.mean(0))
+        shrinking = np.sqrt(components.values) * stretch / len(rows)
+        weights = shrinking[:, None] * (components.vectors.T @ targets.astype(z.dtype))
+        start = Classifier(weights, targets.mean(0))
         steps = math.ceil(n / self.batch_size)
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
         decay = _PENALTY_SHARE * ridge.penalty * stretch**2 / n

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 
 from spdjax import data, linalg
+from spdjax.progress import spinner
 from spdjax.storage import PathLike
 from spdjax.train import loop
 from spdjax.train.checkpoint import Keeper
@@ -65,7 +66,8 @@ def fit(
     share = Share.of(sets, labels, None if mesh is None else _line(mesh))
     record = {"recipe": recipe, "seed": int(seed), **dataclasses.asdict(chosen)}
     keeper = Keeper(checkpoint, share, record)
-    plan = chosen.plan(share, seed)
+    with spinner("Preparing", progress):
+        plan = chosen.plan(share, seed)
     with linalg.lapack.single_threaded():
         feed = Feed(plan.source, share, plan.batch_size, seed)
         state = keeper.resume(loop.initial_state(plan))

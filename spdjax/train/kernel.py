@@ -52,15 +52,15 @@ class Components(NamedTuple):
         gram = np.asarray(_responses(kernel, z))
         values, vectors = jax.device_get(jnp.linalg.eigh(gram - gram.mean(1, keepdims=True)))
         scale = max(float(values.mean()), 1e-12)
-        values, vectors = values[::-1].astype(float) / scale, vectors[:, ::-1].astype(float)
-        signs = np.sign(np.sum(vectors**3, 0)) + 0.5 > 0  # so that rounding cannot flip a vector
-        vectors = np.where(signs, 1, -1) * (values > _RANK_TOLERANCE) * (vectors - vectors.mean(0))
+        values, vectors = values[::-1] / scale, vectors[:, ::-1] - vectors.mean(0)[::-1]
+        skew = np.einsum("ij,ij,ij->j", vectors, vectors, vectors)  # fixes each vector's sign
+        vectors *= np.where(skew < 0, -1, 1) * (values > _RANK_TOLERANCE)
         return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale)
 
-    @property
-    def basis(self) -> Float[np.ndarray, "anchors rank"]:
-        """Takes the kernel's responses to the components."""
-        return self.vectors / (self.scale * np.sqrt(self.values))
+    def basis(self, weights: Float[np.ndarray, " count"]) -> Float[np.ndarray, "anchors count"]:
+        """Takes the kernel's responses to the leading components, times `weights`."""
+        count = len(weights)
+        return self.vectors[:, :count] * (weights / (self.scale * np.sqrt(self.values[:count])))
 
 
 class Ridge(NamedTuple):
@@ -73,7 +73,7 @@ class Ridge(NamedTuple):
 
 def best_ridge(components: Components, labels: Int[np.ndarray, " anchors"]) -> Ridge:
     """The setting whose leave-one-out predictions, which have a closed form, are the best."""
-    values, u, _ = components
+    values, u = components.values.astype(float), components.vectors.astype(float)
     targets = (labels[:, None] == np.unique(labels)).astype(float)
     centred = targets - targets.mean(0)
     projected, squares = u.T @ centred, u**2

@@ -21,7 +21,7 @@ class Recipe:
     learning_rate: float
 
     def __post_init__(self) -> None:
-        self.require_counts("bits", "epochs", "batch_size")
+        self._require_counts("bits", "epochs", "batch_size")
         if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
             raise ValueError(f"learning_rate must be above 0, not {self.learning_rate!r}")
         if self.dims is not None:
@@ -30,7 +30,7 @@ class Recipe:
                 raise ValueError(f"dims must be positive widths that do not grow, not {dims}")
             object.__setattr__(self, "dims", dims)
 
-    def require_counts(self, *names: str) -> None:
+    def _require_counts(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and value > 0):
