@@ -4,8 +4,6 @@ import argparse
 import resource
 import time
 
-import numpy as np
-
 import spdjax
 from benchmarks.sets import synthetic
 from spdjax import data
@@ -24,7 +22,7 @@ def main() -> None:
     if args.form == "matrices":
         sets = data.Matrices(data.covariances(clips), labels=clips.labels)
     del clips
-    size = sum(np.asarray(item).nbytes for item in sets)  # type: ignore[attr-defined]
+    size = sum(item.nbytes for item in sets)
     start = time.perf_counter()
     spdjax.fit(sets, recipe=args.recipe, epochs=2 if args.recipe == "paper" else None).encode(sets)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB

@@ -71,7 +71,7 @@ def _epochs(
 
 def _encoding(name: str, clips: Any) -> Iterator[Row]:
     frames = np.stack([clip[:40].reshape(40, -1) for clip in clips])  # the peer needs one length
-    frames = np.float32(frames / 255) if frames.dtype == np.uint8 else frames
+    frames = frames / np.float32(255) if frames.dtype == np.uint8 else frames
     clips = data.ImageSets.from_arrays(frames, clips.labels)
     hasher = spdjax.fit(clips, recipe="paper", epochs=1)
     peer = TorchNetwork(hasher.network, _torch_device())  # type: ignore[arg-type]

@@ -60,7 +60,7 @@ def _chart(rows: list[Row], path: Path) -> None:
 def _machine() -> str:
     versions = {d.name: d.version for d in metadata.distributions() if d.name in _PACKAGES}
     return (
-        f"Device: {devices.current().device_kind}, with {os.cpu_count()} {platform.machine()} cores. "
+        f"Device: {devices.current().device_kind}. {os.cpu_count()} {platform.machine()} cores, "
         f"Python {platform.python_version()}, "
         + ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
         + "."

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ def measure(call: Callable[[], Any], budget: float = 1.0) -> tuple[float, float,
 def compare(
     work: str,
     ours: Callable[[], Any],
-    peers: dict[str, Callable[[], Any]],
+    peers: Mapping[str, Callable[[], Any]],
     agree: Callable[[Any, Any], str | None],
 ) -> Row:
     """Time `ours` beside the fastest of `peers`.

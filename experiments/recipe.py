@@ -37,7 +37,7 @@ def scores(sets: data.Sets, seeds: int, **settings: Any) -> np.ndarray:
         index.add(train, labels=train.labels)
         distances = hasher.query(test).to(index.codes)
         guesses = hasher.predict(test), index.classify(test, 1)
-        accuracies = [metrics.accuracy(guess, test.labels) for guess in guesses]
+        accuracies = [metrics.accuracy(guess, np.asarray(test.labels)) for guess in guesses]
         results.append([*accuracies, _map(distances, test, train)])
     return np.mean(results, 0)
 
@@ -64,7 +64,7 @@ def lengths(sets: data.Sets, seeds: int) -> Table:
 
 
 def unseen(sets: data.Sets, seeds: int) -> Table:
-    """Train on two thirds of the classes and search among the rest, for each of the three thirds."""
+    """For each third of the classes, train on the others and search within it."""
     thirds = np.unique(np.asarray(sets.labels), return_inverse=True)[1] % 3
     results: dict[str, list[float]] = {}
     for third, seed in np.ndindex(3, seeds):

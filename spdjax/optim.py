@@ -5,7 +5,7 @@ return the move to the retracted point, so they own the learning rate and come l
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PyTree
 
 from spdjax.linalg import stiefel
 
-Mask = PyTree[bool] | Callable[[optax.Params], PyTree[bool]] | None
+Mask: TypeAlias = PyTree[bool] | Callable[[optax.Params], PyTree[bool]] | None
 
 
 def stiefel_sgd(

@@ -1,7 +1,7 @@
 """Collections of sets, held on the host: as frames, or as ready matrices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,6 +31,12 @@ class _Collection:
 
     def __len__(self) -> int:
         raise NotImplementedError
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[row] for row in range(len(self)))
 
     def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Symmetric matrices that carry what is known of them, so that later steps can skip work."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,8 @@ class Factored(NamedTuple):
 class Bounded(NamedTuple):
     """Matrices, each with a proven lower bound on its eigenvalues."""
 
-    matrix: Float[Array, "... d d"]
-    floor: Float[Array, "..."]
+    matrix: Float[Any, "... d d"]
+    floor: Float[Any, "..."]
 
 
 Symmetric = Float[ArrayLike, "... d d"] | Factored | Bounded
@@ -47,6 +47,10 @@ def trace(x: Symmetric) -> Float[Array, "..."]:
     return jnp.trace(dense(x), axis1=-2, axis2=-1)
 
 
+@overload
+def congruence(x: Factored, w: Array) -> Factored: ...
+@overload
+def congruence(x: ArrayLike | Bounded, w: Array) -> Array: ...
 def congruence(x: Symmetric, w: Float[Array, "... d k"]) -> Float[Array, "... k k"] | Factored:
     """WᵀXW. A `Factored` X stays factored, for which W must have orthonormal columns."""
     if width(x) != w.shape[-2]:

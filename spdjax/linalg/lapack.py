@@ -27,9 +27,9 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 
 
 def guarded(fn: Callable[..., Any], spread: bool = False) -> Callable[..., Any]:
-    """`fn` of equally batched matrices; called on each alone on a CPU with few enough cores to hang.
+    """`fn` of equally batched matrices; called on each alone where a CPU could hang.
 
-    With `spread`, each turn of that loop makes enough calls for XLA to share them among its threads.
+    With `spread`, each turn of that loop makes enough calls for XLA to share among its threads.
     """
     if _CORES > _CONCURRENT_CALLS:
         return fn

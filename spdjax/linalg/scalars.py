@@ -1,7 +1,7 @@
 """Functions of eigenvalues, each with its divided difference in a form that does not cancel."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -10,8 +10,8 @@ from jaxtyping import Array
 class Scalar(NamedTuple):
     """A function f of eigenvalues, with one parameter p."""
 
-    value: Callable[[Array, Array], Array]  # (x, p) ↦ f(x)
-    slope: Callable[[Array, Array, Array], Array]  # (a ≥ b, p) ↦ (f(a) − f(b)) / (a − b), or f′(a)
+    value: Callable[[Array, Any], Array]  # (x, p) ↦ f(x)
+    slope: Callable[[Array, Array, Any], Array]  # (a ≥ b, p) ↦ (f(a) − f(b)) / (a − b), or f′(a)
 
 
 def _quotient(rise: Array, gap: Array, tangent: Array) -> Array:

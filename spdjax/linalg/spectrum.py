@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, ScalarLike
 
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.lapack import eigh
@@ -29,7 +29,7 @@ def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
     return Spectrum(energy + x.shift[..., None], vectors.mT, x.shift[..., None])
 
 
-def compose(f: Scalar, spectrum: Spectrum, p: Array) -> Float[Array, "... d d"]:
+def compose(f: Scalar, spectrum: Spectrum, p: ScalarLike) -> Float[Array, "... d d"]:
     """f(X) = U f(Σ) Uᵀ."""
     values, vectors, rest = spectrum
     if rest is None:
@@ -39,7 +39,7 @@ def compose(f: Scalar, spectrum: Spectrum, p: Array) -> Float[Array, "... d d"]:
 
 
 def derivative(
-    f: Scalar, spectrum: Spectrum, p: Array, direction: Float[Array, "... d d"]
+    f: Scalar, spectrum: Spectrum, p: ScalarLike, direction: Float[Array, "... d d"]
 ) -> Float[Array, "... d d"]:
     """U (L ∘ UᵀEU) Uᵀ, with L the divided differences of f.
 

@@ -14,7 +14,7 @@ class SPDBatchNorm(nn.Module):
     """Move the batch's mean to a learned matrix and, with `variance`, set its spread too.
 
     All leading axes form the batch. The running statistics are in the `batch_stats` collection.
-    The learned mean is exp(`bias`) and the learned spread exp(`log_scale`), so any optimiser serves.
+    The learned mean is exp(`bias`) and the spread exp(`log_scale`), so any optimiser serves.
 
     Attributes:
         metric: "airm" for the affine-invariant metric, or "logeuclid".
@@ -52,10 +52,10 @@ class SPDBatchNorm(nn.Module):
         if self.metric == "logeuclid":
             logs = linalg.logm(x) - linalg.logm(mean)
             return linalg.expm(self._rescaled(logs, frozen, updating) + bias)
-        centred = linalg.dense(linalg.congruence(x, linalg.powm(mean, -0.5)))
+        centred = linalg.congruence(x, linalg.powm(mean, -0.5))
         if self.variance:
             centred = linalg.expm(self._rescaled(linalg.logm(centred), frozen, updating))
-        return linalg.dense(linalg.congruence(centred, linalg.expm(bias / 2)))
+        return linalg.congruence(centred, linalg.expm(bias / 2))
 
     def _rescaled(self, logs: Array, frozen: bool | None, updating: bool) -> Array:
         """Centred logarithms, with the learned spread in place of their own."""

@@ -13,7 +13,7 @@ from spdjax.linalg import Factored, Symmetric
 class CovariancePool(nn.Module):
     """Frames (..., n, d) to SPD matrices: see `linalg.covariance`.
 
-    With `factored`, the result is a `linalg.Factored`, which puts the networks on their fastest path.
+    With `factored`, the result is a `linalg.Factored`, on which the networks are fastest.
     """
 
     ridge: float = 1e-3

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -15,11 +15,11 @@ from spdjax.nn.layers import BiMap, linear
 
 class Output(NamedTuple):
     features: Float[Array, "... features"]
-    logits: Float[Array, "... classes"] | None  # None for a network without `classes`
+    logits: Float[Any, "... classes"]  # None for a network without `classes`
 
 
 class Backbone(nn.Module):
-    """BiMap, ReEig, ..., BiMap, LogEig through the widths `dims`, of which the first is the input's.
+    """BiMap, ReEig, ..., BiMap, LogEig through the widths `dims`, starting with the input's.
 
     It equals those layers as long as its weights are orthonormal.
     """
@@ -39,7 +39,7 @@ class Backbone(nn.Module):
 
 
 class HashingBlock(nn.Module):
-    """Matrices to `bits` features tanh(FC(vec X)), whose signs are the code, and to their logits."""
+    """Matrices to `bits` features tanh(FC(vec X)), whose signs are the code, and to logits."""
 
     bits: int = 64
     classes: int | None = None

@@ -20,7 +20,7 @@ def class_share(bits: int, classes: int) -> int:
 
 def class_centres(classes: int, bits: int, seed: int) -> Float[np.ndarray, "classes bits"]:
     """Rows of ±1 far apart: each in turn flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4)."""
-    centres = np.random.default_rng(seed).choice(np.float32([-1, 1]), (classes, bits))
+    centres = np.random.default_rng(seed).choice([-1.0, 1.0], (classes, bits))
     for _ in range(bits):
         for row, centre in enumerate(centres):
             overlaps = centres @ centre

@@ -51,8 +51,8 @@ class Keeper:
 def _fingerprint(share: Share, settings: dict) -> str:
     sets = share.sets
     digest = hashlib.sha256(json.dumps([settings, share.classes.tolist()]).encode())
-    digest.update(share.labels)
+    digest.update(share.labels.data)
     for row in range(len(sets)):
         digest.update(repr((isinstance(sets, data.Matrices), sets[row].shape)).encode())
-        digest.update(np.ascontiguousarray(sets[row]))
-    return hashlib.sha256(np.concatenate(share.gather(np.array([digest.hexdigest()])))).hexdigest()
+        digest.update(sets[row].tobytes())
+    return "".join(map(str, share.gather(np.array(digest.hexdigest()))))

@@ -41,8 +41,8 @@ class KernelNetwork(Record):
     embedding: Embedding
     kernel: Kernel
     classifier: Classifier
-    centres: Float[Array, "classes class_bits"]
-    content: Float[Array, "anchors content_bits"]
+    centres: Float[Any, "classes class_bits"]
+    content: Float[Any, "anchors content_bits"]
 
     eps = 0.0
 

@@ -29,7 +29,7 @@ class Embedding(Record):
 
     @classmethod
     def fit(cls, share: Share, rows: np.ndarray, width: int, mean_weight: float | None) -> Self:
-        """Make the mean matrix of the sets at `rows` the identity, in its `width` main directions."""
+        """Whiten the mean matrix of the sets at `rows`, in its `width` main directions."""
         origin = None
         if mean_weight is not None:
             means = share.collect(lambda s: data.map_pooled(_mean_frame, s, keep_mean=True), rows)
@@ -54,7 +54,7 @@ class Embedding(Record):
                 rows = rows.at[..., -1, -1].set(self.mean_weight)
             y = linalg.matmul(rows.mT, rows) + x.shift[..., None, None] * linalg.matmul(a.T, a)
         else:
-            y = linalg.dense(linalg.congruence(x, a))
+            y = linalg.congruence(x, a)
         scale = jnp.maximum(linalg.trace(y) / a.shape[1], _FLOOR**2)[..., None]
         shape = linalg.vech(linalg.logm(y / scale[..., None], _FLOOR))
         return jnp.concatenate([shape, self.scale_weight * a.shape[1] ** 0.5 * jnp.log(scale)], -1)

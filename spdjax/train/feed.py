@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Bool, Int
 
 from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled, padded_length, pool_frames
@@ -25,9 +25,9 @@ class Source(NamedTuple):
 
 
 class Batch(NamedTuple):
-    rows: Int[Array, "*steps slots"] | None  # of the inputs; None if they are this batch alone
-    labels: Int[Array, "*steps slots"]
-    mask: Bool[Array, "*steps slots"]  # false for padding
+    rows: Int[Any, "*steps slots"] | None  # of the inputs; None if they are this batch alone
+    labels: Int[Any, "*steps slots"]
+    mask: Bool[Any, "*steps slots"]  # false for padding
 
 
 def array_source(x: Any) -> Source:
@@ -81,11 +81,11 @@ class Feed:
         rows, mask = np.maximum(rows, 0), rows >= 0
         labels = share.labels[rows + share.starts[share.process]]
         if self.resident is not None:
-            yield self.resident, place(Batch(rows, labels, mask), mesh, axis=1)  # type: ignore[arg-type]
+            yield self.resident, place(Batch(rows, labels, mask), mesh, axis=1)
             return
         for step in range(len(rows)):
-            batch = Batch(None, labels[step, None], mask[step, None])  # type: ignore[arg-type]
-            yield place(self.source.take(rows[step]), mesh, axis=0), place(batch, mesh, axis=1)
+            inputs = place(self.source.take(rows[step]), mesh, axis=0)
+            yield inputs, place(Batch(None, labels[step, None], mask[step, None]), mesh, axis=1)
 
 
 def place(tree: Any, mesh: Mesh | None, axis: int | None = None) -> Any:

@@ -1,6 +1,6 @@
 """A Gaussian kernel on embedded sets, its principal components, and its leave-one-out score."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ class Kernel(Record):
     centre: Float[Array, " features"]
     anchors: Float[Array, "anchors features"]  # less the centre
     rate: float
-    mean: Float[Array, " anchors"]
+    mean: Float[Any, " anchors"]
 
     @classmethod
     def fit(cls, z: Float[np.ndarray, "anchors features"], sharpness: float) -> Self:

@@ -54,7 +54,7 @@ def initial_state(plan: Plan) -> State:
 def train(
     plan: Plan, state: State, feed: Feed, keep: Callable[[State], None], progress: bool
 ) -> State:
-    """Run the remaining epochs. `keep` gets the last good state now and then, and on any failure."""
+    """Run the remaining epochs. `keep` gets the last good state now and then, and at the end."""
     mesh = feed.share.mesh
     objective, *weights = place((plan.objective, state.model, state.optimiser), mesh)
     kept_at = -np.inf
@@ -75,10 +75,8 @@ def train(
             if time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 keep(state)
                 kept_at = time.monotonic()
-    except BaseException:
+    finally:
         keep(state)
-        raise
-    keep(state)
     return jax.device_get(state)
 
 
@@ -105,7 +103,7 @@ def steps(
     def loss(model: Any, batch: Batch) -> tuple[Array, Array]:
         x = inputs if batch.rows is None else jax.tree.map(lambda a: a[batch.rows], inputs)
         out = forward(model, x)
-        right = jnp.sum(jnp.argmax(out.logits, -1) == batch.labels, where=batch.mask)  # type: ignore[arg-type]
+        right = jnp.sum(jnp.argmax(out.logits, -1) == batch.labels, where=batch.mask)
         return objective.loss(model, out, batch), right
 
     def step(weights: tuple[Any, Any], batch: Batch) -> tuple[tuple[Any, Any], Array]:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from numbers import Integral, Real
 
 from spdjax.train.loop import Plan
 from spdjax.train.share import Share
@@ -22,7 +21,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         self._require_counts("bits", "epochs", "batch_size")
-        if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
+        if not (isinstance(self.learning_rate, int | float) and 0 < self.learning_rate < math.inf):
             raise ValueError(f"learning_rate must be above 0, not {self.learning_rate!r}")
         if self.dims is not None:
             dims = tuple(map(int, self.dims))
@@ -33,7 +32,7 @@ class Recipe:
     def _require_counts(self, *names: str) -> None:
         for name in names:
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value > 0):
+            if value is not None and not (isinstance(value, int) and value > 0):
                 raise ValueError(f"{name} must be a positive whole number, not {value!r}")
 
     def plan(self, share: Share, seed: int) -> Plan:
