@@ -73,7 +73,7 @@ def unseen(sets: data.Sets, seeds: int) -> Table:
         itq = encoders.ITQ.fit(jax.random.key(seed), data.log_covariances(train), 64)
         methods = {"ITQ on log-covariances": lambda s, itq=itq: itq.encode(data.log_covariances(s))}
         for name in ("default", "class bits only", "content bits only"):
-            methods[name] = spdjax.fit(train, seed=seed, **VARIANTS[name]).encode  # type: ignore[assignment]
+            methods[name] = spdjax.fit(train, seed=seed, **VARIANTS[name]).encode
         for name, encode in methods.items():
             distances = Hamming(encode(queries)).to(encode(database))
             results.setdefault(name, []).append(_map(distances, queries, database))

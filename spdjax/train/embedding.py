@@ -81,7 +81,6 @@ def _mean_frame(x: linalg.Factored) -> Float[Array, "... d"]:
     return x.factor[..., -1, :-1]
 
 
-@linalg.lapack.single_threaded()
 def _sums(embedding: Embedding, share: Share, rows: np.ndarray) -> list[np.ndarray]:
     """Over the sets with a trace, in all processes: Σ X / tr X, Σ log tr X, and their number."""
     d = share.sets.features

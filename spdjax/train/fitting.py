@@ -27,6 +27,7 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
+@linalg.lapack.single_threaded()
 def fit(
     sets: data.SetsLike,
     labels: Any = None,
@@ -68,10 +69,9 @@ def fit(
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):
         plan = chosen.plan(share, seed)
-    with linalg.lapack.single_threaded():
-        feed = Feed(plan.source, share, plan.batch_size, seed)
-        state = keeper.resume(loop.initial_state(plan))
-        state = loop.train(plan, state, feed, keeper.keep, progress)
+    feed = Feed(plan.source, share, plan.batch_size, seed)
+    state = keeper.resume(loop.initial_state(plan))
+    state = loop.train(plan, state, feed, keeper.keep, progress)
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
     network = jax.device_get(plan.finish(state.model))
     return SetHasher(network, share.classes, history, record | plan.chosen, sets.preprocessing)

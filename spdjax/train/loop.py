@@ -71,7 +71,7 @@ def train(
                     f"the loss or the weights stopped being finite in epoch {epoch + 1}: the steps "
                     "are too large for this data, so lower the learning rate"
                 )
-            state = State(*weights, np.vstack([state.history, means]))  # type: ignore[call-arg, arg-type]
+            state = State(*weights, np.vstack([state.history, means]))  # type: ignore[call-arg]
             if time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 keep(state)
                 kept_at = time.monotonic()
