@@ -23,7 +23,7 @@ Rows = Int[np.ndarray, " pairs"]
 Measure = Callable[[Rows, Rows], Float[np.ndarray, " pairs"]]
 
 _BATCH_VALUES = 2**21
-_SLACK = 0.999  # for the rounding of bounds and distances
+_SLACK = 0.995  # for the rounding of bounds and distances
 
 
 def lower_bounds(spectra: Spectra, metric: str) -> Table:

@@ -110,9 +110,8 @@ def _airm(a: Spectra, b: Spectra) -> Array:
     rank, d = a.vectors.shape[-2:]
     overlap = _overlap(a, b)
     # The part of b outside a's span. Where the spans meet it is singular, and needs the margin.
-    rounding = jnp.finfo(overlap.dtype).eps * (b.excess + b.shift[..., None])
-    tight, loose = (cholesky(_less(b.excess + k * rounding, overlap)) for k in (1, _MARGIN))
-    outside = jnp.where(jnp.isnan(tight[..., -1:, -1:]), loose, tight)
+    margin = _MARGIN * jnp.finfo(overlap.dtype).eps * (b.excess + b.shift[..., None])
+    outside = cholesky(_less(b.excess + margin, overlap))
     rows = jnp.concatenate([overlap, outside], -1)
     whiten = (jnp.concatenate([a.excess, 0 * a.excess], -1) + a.shift[..., None]) ** -0.5
     white = add_identity(matmul(rows.mT, rows), b.shift) * whiten[..., None] * whiten[..., None, :]

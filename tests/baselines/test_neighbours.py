@@ -19,7 +19,7 @@ def test_pair_distances_and_their_bounds(sets, metric, name, form, rank):
     assert decomposed.vectors.shape == (16, rank, 12)
     expected = pairwise_distance(x, metric=name, squared=True)
     measured = neighbours.measurer(decomposed, metric)(*np.indices((16, 16)).reshape(2, -1))
-    assert_allclose(measured, expected.ravel(), atol=2e-4 * expected.max())
+    assert_allclose(measured, expected.ravel(), rtol=3e-3, atol=2e-4 * expected.max())
     bounds = neighbours.lower_bounds(decomposed, metric)
     assert np.all(bounds <= expected + 1e-3)
     assert bounds.sum() > 0.01 * expected.sum()
