@@ -17,6 +17,7 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fa
 TRAINING_ROWS = 20_000
 
 # "np" turns off Faiss's polysemous training, which is slow and changes no distance.
+# "_256" keeps as many directions as our OPQ does.
 PEERS = {
     encoders.PQ: ["PQ8np"],
     encoders.ITQ: ["ITQ64,LSH"],
@@ -25,11 +26,12 @@ PEERS = {
 
 
 def rows(options: Options) -> Iterator[Row]:
-    name, problem = _problem(options)
-    neighbors = true_neighbors(problem.database, problem.queries, 10)
-    for method, factories in PEERS.items():
-        if not (options.quick and method is encoders.OPQ):
-            yield from _compare(method, factories, name, problem, neighbors)
+    for name, problem in _problems(options):
+        neighbors = true_neighbors(problem.database, problem.queries, 10)
+        wide = problem.database.shape[1] > 256
+        for method, factories in PEERS.items():
+            if not (options.quick and method is encoders.OPQ):
+                yield from _compare(method, factories[: 1 + wide], name, problem, neighbors)
 
 
 def _compare(
@@ -62,7 +64,7 @@ def _compare(
             yield Row(title, seconds, first, f"Faiss {factory}", peer_seconds, note)
 
 
-def _problem(options: Options) -> tuple[str, Problem]:
+def _problems(options: Options) -> Iterator[tuple[str, Problem]]:
     if FASHION_MNIST.is_dir():
         name, (_, database, queries) = "Fashion-MNIST", load(FASHION_MNIST, queries=1000)
         database, queries = (x / np.float32(255) for x in (database, queries))
@@ -70,4 +72,7 @@ def _problem(options: Options) -> tuple[str, Problem]:
         rng = np.random.default_rng(0)
         hidden, mixing = (rng.standard_normal(s, np.float32) for s in ((61_000, 40), (40, 784)))
         name, (queries, database) = "synthetic", np.split(np.tanh(hidden @ mixing / 6), [1000])
-    return name, Problem(database, database, queries)
+    yield name, Problem(database, database, queries)
+    if options.data and not options.quick:
+        sift = load(options.data / "sift" / "base.bvecs", queries=1000)
+        yield "SIFT", Problem(*(x.astype(np.float32) for x in sift))

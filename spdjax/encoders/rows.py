@@ -107,7 +107,7 @@ def _stream(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
     results: list[Any] = []
     for start in range(0, max(len(x), 1), size):
         rows = x[start : start + size]
-        padded = next((n for n in (4, 32, 256) if len(rows) <= n < size), size)
+        padded = next((n for n in (4, 16, 64, 256, 1024) if len(rows) <= n < size), size)
         batch = np.empty((padded, x.shape[1]), np.float32)
         centre(rows, mean, batch[: len(rows)])
         batch[len(rows) :] = 0
