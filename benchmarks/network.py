@@ -12,9 +12,9 @@ import torch
 
 import spdjax
 from benchmarks.sets import synthetic, training_sets
-from benchmarks.timing import Options, Row, compare, measure
-from benchmarks.torch_network import TorchNetwork
-from spdjax import data, devices, losses, optim
+from benchmarks.timing import Options, Row, compare, measure, near
+from benchmarks.torch_network import TorchNetwork, torch_device
+from spdjax import data, losses, optim
 from spdjax.train.paper import PaperNetwork, PaperRecipe
 from spdjax.train.share import Share
 
@@ -24,7 +24,7 @@ EPOCHS = 50  # of one `fit`, whose checks and set-up count towards its epochs
 
 def rows(options: Options) -> Iterator[Row]:
     name, clips = training_sets(options, "hockey")
-    on_gpu = _torch_device() != "cpu"  # where the peer is slow enough for a part of the data
+    on_gpu = torch_device() != "cpu"  # where the peer is slow enough for a part of the data
     clips = _spread(clips, 120) if options.quick or on_gpu else clips
     matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
     yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50))
@@ -52,7 +52,7 @@ def _epochs(
     network, x, labels = _problem(forms["matrices"], dims)
     order = np.random.default_rng([0, 0]).permutation(len(x))  # that of `fit`'s first epoch
 
-    torch_network = TorchNetwork(network, _torch_device())
+    torch_network = TorchNetwork(network, torch_device())
     peer_epoch = partial(torch_network.epoch, x, labels, order, size)
     first_loss = peer_epoch()
     timings = {peer: measure(call) for peer, call in _peers(peer_epoch, dims[0]).items()}
@@ -65,7 +65,7 @@ def _epochs(
         seconds, first, hasher = measure(fit)
         work = f"Epoch of `fit` from {form}, {'→'.join(map(str, dims))}, batch {size}"
         work += f", {len(x)} sets: {name}"
-        note = _agree(hasher.history["loss"][0], first_loss)
+        note = near(hasher.history["loss"][0], first_loss)
         yield Row(work, seconds / EPOCHS, first, peer, timings[peer][0], note)
 
 
@@ -74,15 +74,15 @@ def _encoding(name: str, clips: Any) -> Iterator[Row]:
     frames = frames / np.float32(255) if frames.dtype == np.uint8 else frames
     clips = data.ImageSets.from_arrays(frames, clips.labels)
     hasher = spdjax.fit(clips, recipe="paper", epochs=1)
-    peer = TorchNetwork(hasher.network, _torch_device())  # type: ignore[arg-type]
-    size = 30 if _torch_device() == "cpu" else 1024
+    peer = TorchNetwork(hasher.network, torch_device())  # type: ignore[arg-type]
+    size = 30 if torch_device() == "cpu" else 1024
     matrices = data.covariances(clips)
     for form, sets, x in [("frames", clips, frames), ("matrices", matrices, matrices)]:
         yield compare(
             f"`encode` {len(x)} sets from {form}: {name}",
             lambda sets=sets: hasher.features(sets),  # type: ignore[misc]
             _peers(lambda x=x: peer.features(torch.from_numpy(x), size), 400),  # type: ignore[misc]
-            _agree,
+            near,
         )
 
 
@@ -107,33 +107,33 @@ def _own_step(name: str, sets: data.Sets) -> Row:
 
     batch = jax.device_put((x.cpu().numpy(), labels.cpu().numpy()))
     state = tx.init(network.params)
-    peer = TorchNetwork(network, _torch_device())
+    peer = TorchNetwork(network, torch_device())
     first_loss = float(peer.step(x, labels))
     return compare(
         f"Your own jitted step over `nn.SPDHNet`, bare 400×400 arrays, batch 30: {name}",
         lambda: step(network.params, state, *batch),
         _peers(lambda: float(peer.step(x, labels)), 400),
-        lambda ours, _: _agree(ours[0], first_loss),
+        lambda ours, _: near(ours[0], first_loss),
     )
 
 
 def _on_device(sets: data.Sets) -> Row:
     network, x, _ = _problem(sets, (400, 200, 100, 50))
-    peer, batch = TorchNetwork(network, _torch_device()), jax.device_put(x.cpu().numpy())
+    peer, batch = TorchNetwork(network, torch_device()), jax.device_put(x.cpu().numpy())
     forward = jax.jit(PaperNetwork.__call__)
     return compare(
         f"`nn.SPDHNet` forward, bare 400×400 arrays on the device, batch {len(x)}: synthetic",
         lambda: np.asarray(forward(network, batch).features),
         {PEER: lambda: peer.features(x, len(x))},
-        _agree,
+        near,
     )
 
 
 def _problem(sets: Any, dims: tuple[int, ...]) -> tuple[Any, torch.Tensor, torch.Tensor]:
     """The network that `fit` starts from, and the data on the peer's device."""
     share = Share.of(sets, None, None)
-    x = torch.tensor(sets.matrices, dtype=torch.float32, device=_torch_device())
-    labels = torch.tensor(share.labels, dtype=torch.int64, device=_torch_device())
+    x = torch.tensor(sets.matrices, dtype=torch.float32, device=torch_device())
+    labels = torch.tensor(share.labels, dtype=torch.int64, device=torch_device())
     return PaperRecipe(dims=dims).plan(share, 0).model, x, labels
 
 
@@ -147,19 +147,8 @@ def _peers(call: Callable[[], Any], width: int) -> dict[str, Callable[[], Any]]:
         torch.set_num_threads(threads)
         return result
 
-    helps = width < 100 and _torch_device() == "cpu"
+    helps = width < 100 and torch_device() == "cpu"
     return {PEER: call} | ({f"{PEER}, one thread": on_one_thread} if helps else {})
-
-
-def _agree(ours: Any, theirs: Any) -> str:
-    difference = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-    if not difference < 2e-2:
-        raise ValueError(f"the results differ by {difference:.1e}")
-    return f"results differ by {difference:.0e}"
-
-
-def _torch_device() -> str:
-    return "cuda" if devices.current().platform == "gpu" else "cpu"
 
 
 def _spread(sets: data.Sets, count: int) -> data.Sets:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,11 @@ def compare(
     best = min(rivals, key=lambda name: rivals[name][0])
     peer_seconds, _, peer_result = rivals[best]
     return Row(work, seconds, first, best, peer_seconds, agree(result, peer_result) or "")
+
+
+def near(ours: Any, theirs: Any) -> str:
+    """An `agree` for arrays that should be equal but for rounding."""
+    difference = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    if not difference < 1e-2:
+        raise ValueError(f"the results differ by {difference:.1e}")
+    return f"results differ by {difference:.0e}"

@@ -7,7 +7,13 @@ import numpy as np
 import torch
 from spd_learn.modules import BiMap, LogEig, ReEig
 
+from spdjax import devices
 from spdjax.train.paper import PaperNetwork, PaperRecipe
+
+
+def torch_device() -> str:
+    """PyTorch's name for the device that JAX is on."""
+    return "cuda" if devices.current().platform == "gpu" else "cpu"
 
 
 class TorchNetwork(torch.nn.Module):

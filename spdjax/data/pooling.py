@@ -102,10 +102,10 @@ def pool_frames(
     return _pool(*jax.device_put(padded, device), keep_mean)
 
 
-def padded_length(length: int) -> int:
-    """The first of 8, 16, 24, 32, 48, 64, 96, 128, ... that holds `length`."""
-    unit = max(8, 1 << max(int(length - 1).bit_length() - 2, 0))
-    return -(-int(length) // unit) * unit
+def round_up(count: int, least: int = 8) -> int:
+    """The first multiple of `least` in 1, 2, 3, 4, 6, 8, 12, 16, ... that holds `count`."""
+    unit = max(least, 1 << max(int(count - 1).bit_length() - 2, 0))
+    return -(-int(count) // unit) * unit
 
 
 def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
@@ -114,13 +114,14 @@ def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
     on_cpu = devices.current().platform == "cpu"
     most_sets, most_values = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
     if isinstance(sets, ImageSets):
-        lengths = np.array([padded_length(length) for length in sets.lengths])
+        lengths = np.array([round_up(length) for length in sets.lengths])
     else:
         lengths = np.full(len(sets), d)
     for length in np.unique(lengths).tolist():
         group = np.flatnonzero(lengths == length)
         limit = min(most_sets, max(most_values // (max(length, d) * d), 1))
-        size = 1 << min(limit.bit_length() - 1, (len(group) - 1).bit_length())
+        batches = -(-len(group) >> (limit.bit_length() - 1))
+        size = round_up(-(-len(group) // batches), 1)
         for rows in np.split(group, range(size, len(group), size)):
             yield rows, size, length
 

@@ -131,7 +131,7 @@ class DefaultRecipe(Recipe):
             "sharpness": sharpness,
             "class_bits": class_bits,
         }
-        objective = _Objective(rate, epochs * steps, decay)
+        objective = _Objective(rate, epochs * steps, weights, decay)
         return Plan(start, objective, array_source(inputs), epochs, self.batch_size, finish, chosen)
 
     def _best_trial(self, share: Share, seed: int) -> _Trial:
@@ -159,14 +159,15 @@ class DefaultRecipe(Recipe):
 class _Objective(struct.PyTreeNode):
     learning_rate: float
     steps: int
-    decay: Float[Array, " inputs"]
+    start: Float[Any, "inputs classes"]
+    decay: Float[Any, " inputs"]  # towards the start
 
     def optimiser(self) -> optax.GradientTransformation:
         fading = optax.cosine_decay_schedule(1.0, 1)
         return optax.adam(lambda step: self.learning_rate * fading(step / self.steps))
 
     def loss(self, model: Classifier, out: nn.Output, batch: Batch) -> Float[Array, ""]:
-        penalty = jnp.sum(self.decay[:, None] * model.weights**2) / 2
+        penalty = jnp.sum(self.decay[:, None] * (model.weights - self.start) ** 2) / 2
         return losses.classification(out.logits, batch.labels, batch.mask) + penalty
 
 

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Bool, Int
 
 from spdjax import data, devices, linalg
-from spdjax.data.pooling import Pooled, padded_length, pool_frames
+from spdjax.data.pooling import Pooled, round_up, pool_frames
 from spdjax.train.share import Share
 
 CPU_BUDGET = 2**29  # bytes of training data that are copied for XLA; more than that streams
@@ -47,7 +47,7 @@ def pooled_source(share: Share, eps: float) -> Source:
     alone = len(share.starts) == 2  # several processes must agree on every shape
 
     def take(rows: np.ndarray) -> Pooled:
-        length = min(padded_length(lengths[rows].max()), longest) if alone else longest
+        length = min(round_up(lengths[rows].max()), longest) if alone else longest
         if length <= d:
             return pool_frames(sets, rows, length)
         return linalg.Bounded(data.covariances(sets.take(rows)), floors[rows])
