@@ -18,7 +18,8 @@ def classification(
     mask: Bool[Array, " n"] | None = None,
 ) -> Float[Array, ""]:
     """The mean cross-entropy."""
-    return _reduce(optax.softmax_cross_entropy_with_integer_labels(logits, labels), mask, "mean")
+    terms = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.asarray(labels))
+    return _reduce(terms, mask, "mean")
 
 
 def pairwise(
@@ -28,11 +29,13 @@ def pairwise(
     reduction: Reduction = "mean",
 ) -> Float[Array, ""]:
     """softplus(bᵢᵀbⱼ) − sᵢⱼ·bᵢᵀbⱼ over the pairs i < j, with sᵢⱼ = 1 for equal labels."""
-    if jnp.shape(labels) != features.shape[:1]:
-        raise ValueError(f"{len(features)} codes do not match labels of shape {jnp.shape(labels)}")
+    labels = jnp.asarray(labels)
+    if labels.shape != features.shape[:1]:
+        raise ValueError(f"{len(features)} codes do not match labels of shape {labels.shape}")
     inner = matmul(features, features.T)
     pairs = ~jnp.tri(len(features), dtype=bool)
     if mask is not None:
+        mask = jnp.asarray(mask, bool)
         pairs &= mask[:, None] & mask
     terms = jax.nn.softplus(jnp.where(labels[:, None] == labels, -inner, inner))
     return _reduce(terms, pairs, reduction)
@@ -50,6 +53,7 @@ def quantisation(
 def _reduce(terms: Array, mask: Array | None, reduction: Reduction) -> Float[Array, ""]:
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}")
+    mask = None if mask is None else jnp.asarray(mask, bool)
     total = jnp.sum(terms, where=mask)
     count = terms.size if mask is None else jnp.maximum(jnp.sum(mask, dtype=terms.dtype), 1)
     return total if reduction == "sum" else total / count

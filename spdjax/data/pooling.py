@@ -35,8 +35,11 @@ def map_pooled(
     An unusable set raises a ValueError that names it.
     """
     sets = as_sets(sets)
-    if not len(sets):
-        raise ValueError("there are no sets")
+    if not len(sets):  # one blank set gives the shapes
+        blank = np.zeros((1, sets.features, sets.features), np.float32)
+        one = ImageSets.from_arrays(blank[:, :1]) if isinstance(sets, ImageSets) else blank
+        results = map_pooled(fn, one, eps, keep_mean=keep_mean, among=among)
+        return jax.tree.map(lambda result: result[:0], results)
     batches = pooled_batches(sets, eps, keep_mean=keep_mean, among=among)
     joined = None
     for rows, bounds, result in _ahead(((rows, x[1], fn(x)) for rows, x in batches), len(among)):

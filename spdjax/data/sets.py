@@ -1,6 +1,7 @@
 """Collections of sets, held on the host: as frames, or as ready matrices."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -118,6 +119,8 @@ class ImageSets(_Collection):
         return len(self.offsets) - 1
 
     def __getitem__(self, row: int) -> Num[np.ndarray, "frames ..."]:
+        if not isinstance(row, int | np.integer):
+            raise TypeError("an index gives one set's frames: for several sets, use `take`")
         row = range(len(self))[row]
         return self.frames[self.offsets[row] : self.offsets[row + 1]]
 
@@ -168,13 +171,16 @@ SetsLike = Sets | ArrayLike | Sequence[ArrayLike]
 
 
 def as_sets(x: SetsLike) -> Sets:
-    """A collection as it is; an array (n, d, d) as matrices; other lists of arrays as frames."""
+    """An array (n, d, d) or a list of symmetric arrays as `Matrices`; other lists as frames."""
     if isinstance(x, ImageSets | Matrices):
         return x
+    if isinstance(x, str | os.PathLike):
+        raise TypeError(f"expected sets, not the path {x!s}: read it with spdjax.data.load")
     if isinstance(x, list | tuple):
-        shapes = {np.shape(item) for item in x}
-        if len(shapes) != 1 or any(len(s) != 2 or s[0] != s[1] for s in shapes):
-            return ImageSets.from_arrays(x)
+        arrays = [np.asarray(item) for item in x]
+        square = all(a.ndim == 2 and a.shape == arrays[0].shape[::-1] for a in arrays)
+        if not (square and any(np.abs(a - a.T).max() <= 1e-4 * np.abs(a).max() for a in arrays)):
+            return ImageSets.from_arrays(arrays)
     return Matrices(np.asarray(x))
 
 

@@ -8,6 +8,7 @@ from spdjax.linalg.forms import (
     at_least,
     congruence,
     dense,
+    dtype,
     trace,
     width,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "congruence",
     "covariance",
     "dense",
+    "dtype",
     "expm",
     "factored_covariance",
     "lapack",

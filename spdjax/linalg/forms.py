@@ -33,6 +33,11 @@ def width(x: Symmetric) -> int:
     return (x.factor if isinstance(x, Factored) else dense(x)).shape[-1]
 
 
+def dtype(x: Symmetric) -> jnp.dtype:
+    """The floating-point type that the matrices are computed in."""
+    return (x.factor if isinstance(x, Factored) else dense(x)).dtype
+
+
 def dense(x: Symmetric) -> Float[Array, "... d d"]:
     """The matrices as a plain array."""
     if isinstance(x, Factored):

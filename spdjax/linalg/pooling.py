@@ -43,9 +43,10 @@ def factored_covariance(
     frames = floating(frames)
     if frames.ndim < 2:
         raise ValueError(f"expected frames (..., n, d), got shape {frames.shape}")
-    if mask is not None and jnp.shape(mask) != frames.shape[:-1]:
-        raise ValueError(f"a mask of shape {jnp.shape(mask)} does not fit frames {frames.shape}")
-    keep = (jnp.ones(frames.shape[:-1], bool) if mask is None else jnp.bool(mask))[..., None]
+    mask = jnp.ones(frames.shape[:-1], bool) if mask is None else jnp.asarray(mask, bool)
+    if mask.shape != frames.shape[:-1]:
+        raise ValueError(f"a mask of shape {mask.shape} does not fit frames {frames.shape}")
+    keep = mask[..., None]
     count = jnp.maximum(keep.sum(-2, keepdims=True, dtype=frames.dtype), 1)
     mean = jnp.where(keep, frames, 0).sum(-2, keepdims=True) / count
     factor = jnp.where(keep, frames - mean, 0) / jnp.sqrt(jnp.maximum(count - 1, 1))

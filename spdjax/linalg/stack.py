@@ -32,6 +32,8 @@ def rectified_stack(
     first, later = weights[0], reduce(lambda w, v: matmul(v, w), reversed(weights[1:]))
     merged = dense(congruence(x, matmul(first, later)))
     active = ~at_least(x, eps)
+    if not active.size:
+        return merged
     x = x if isinstance(x, Factored) else dense(x)
     flat = jax.tree.map(lambda a: a.reshape(active.size, *a.shape[active.ndim :]), x)
     rectified = _rectified(eps, flat, first, later, active.ravel()).reshape(merged.shape)

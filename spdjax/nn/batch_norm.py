@@ -39,8 +39,8 @@ class SPDBatchNorm(nn.Module):
         updating = not frozen and not self.is_initializing()
         x = linalg.dense(x)
         d = x.shape[-1]
-        running_mean = self.variable("batch_stats", "mean", jnp.eye, d)
-        bias = linalg.sym(self.param("bias", nn.initializers.zeros, (d, d)))
+        running_mean = self.variable("batch_stats", "mean", jnp.eye, d, dtype=x.dtype)
+        bias = linalg.sym(self.param("bias", nn.initializers.zeros, (d, d), x.dtype))
 
         mean = running_mean.value
         if not frozen:
@@ -61,11 +61,11 @@ class SPDBatchNorm(nn.Module):
         """Centred logarithms, with the learned spread in place of their own."""
         if not self.variance:
             return logs
-        running = self.variable("batch_stats", "variance", jnp.ones, ())
+        running = self.variable("batch_stats", "variance", jnp.ones, (), logs.dtype)
         variance = running.value if frozen else self._whole(jnp.sum(logs**2, (-2, -1))).mean()
         if updating:
             running.value += (1 - self.momentum) * (lax.stop_gradient(variance) - running.value)
-        scale = jnp.exp(self.param("log_scale", nn.initializers.zeros, ()))
+        scale = jnp.exp(self.param("log_scale", nn.initializers.zeros, (), logs.dtype))
         return logs * scale * lax.rsqrt(variance + self.epsilon)
 
     def _whole(self, x: Array) -> Array:

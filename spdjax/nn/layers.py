@@ -1,9 +1,10 @@
 """Single layers. Each computes its literal formula, over any leading batch axes."""
 
+import math
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from spdjax import linalg
@@ -34,12 +35,12 @@ class BiMap(nn.Module):
     features: int
 
     def __call__(self, x: Symmetric) -> Float[Array, "... k k"] | Factored:
-        return linalg.congruence(x, self.weight(linalg.width(x)))
+        return linalg.congruence(x, self.weight(linalg.width(x), linalg.dtype(x)))
 
     @nn.compact
-    def weight(self, width: int) -> Float[Array, "d k"]:
-        """W, for input of this width."""
-        return self.param("stiefel", _orthonormal, (width, self.features))
+    def weight(self, width: int, dtype: jnp.dtype) -> Float[Array, "d k"]:
+        """W, for input of this width and type."""
+        return self.param("stiefel", _orthonormal, (width, self.features), dtype)
 
 
 class MultiBiMap(nn.Module):
@@ -58,8 +59,8 @@ class MultiBiMap(nn.Module):
             raise ValueError(f"expected matrices in channels (..., c, d, d), got shape {x.shape}")
         shape = (*x.shape[-3:-1], self.features)
         if self.channels is None:
-            return linalg.congruence(x, self.param("stiefel", _orthonormal, shape))
-        weights = self.param("stiefel", _orthonormal, (self.channels, *shape))
+            return linalg.congruence(x, self.param("stiefel", _orthonormal, shape, x.dtype))
+        weights = self.param("stiefel", _orthonormal, (self.channels, *shape), x.dtype)
         return linalg.congruence(x[..., None, :, :, :], weights).sum(-3)
 
 
@@ -115,7 +116,8 @@ class Shrinkage(nn.Module):
             raise ValueError(f"the intensity must lie between 0 and 1, not {self.intensity}")
         s: float | Array = self.intensity
         if self.learn:
-            s = nn.sigmoid(self.param("logit", lambda _: jax.scipy.special.logit(self.intensity)))
+            start = nn.initializers.constant(math.log(self.intensity / (1 - self.intensity)))
+            s = nn.sigmoid(self.param("logit", start, (), linalg.dtype(x)))
         return linalg.add_identity((1 - s) * linalg.dense(x), s * linalg.trace(x) / linalg.width(x))
 
 
@@ -148,13 +150,8 @@ class Vech(nn.Module):
         return linalg.vech(linalg.dense(x))
 
 
-def linear(features: int, name: str) -> nn.Dense:
-    """A dense layer precise enough to decide signs on any device."""
-    return nn.Dense(features, precision=lax.Precision.HIGHEST, name=name)
-
-
-def _orthonormal(key: Array, shape: tuple[int, ...]) -> Float[Array, "... d k"]:
+def _orthonormal(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Float[Array, "... d k"]:
     *batch, width, features = shape
     if not 0 < features <= width:
         raise ValueError(f"a BiMap cannot map width {width} to {features}: it can only narrow")
-    return jax.random.orthogonal(key, width, tuple(batch), m=features)
+    return jax.random.orthogonal(key, width, tuple(batch), dtype, m=features)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax import linalg
 from spdjax.linalg import Symmetric
-from spdjax.nn.layers import BiMap, linear
+from spdjax.nn.layers import BiMap
 
 
 class Output(NamedTuple):
@@ -33,7 +34,7 @@ class Backbone(nn.Module):
             raise ValueError(
                 f"dims starts at {self.dims[0]}, but the input's width is {linalg.width(x)}"
             )
-        weights = [BiMap(k).weight(d) for d, k in pairwise(self.dims)]
+        weights = [BiMap(k).weight(d, linalg.dtype(x)) for d, k in pairwise(self.dims)]
         # The floor only undoes rounding, except where there is no ReEig before it.
         return linalg.logm(linalg.rectified_stack(x, weights, self.eps), self.eps)
 
@@ -46,7 +47,7 @@ class HashingBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... d d"]) -> Output:
-        features = jnp.tanh(linear(self.bits, "hash")(_flatten(x)))
+        features = jnp.tanh(_linear(_flatten(x), self.bits, "hash"))
         return _classified(features, self.classes)
 
 
@@ -79,8 +80,13 @@ class SPDHNet(nn.Module):
 
 
 def _flatten(x: Float[Array, "... d d"]) -> Float[Array, "... d*d"]:
-    return x.reshape(*x.shape[:-2], linalg.width(x) ** 2)
+    return linalg.dense(x).reshape(*x.shape[:-2], x.shape[-1] ** 2)
 
 
 def _classified(features: Float[Array, "... features"], classes: int | None) -> Output:
-    return Output(features, None if classes is None else linear(classes, "classifier")(features))
+    return Output(features, None if classes is None else _linear(features, classes, "classifier"))
+
+
+def _linear(x: Float[Array, "... inputs"], outputs: int, name: str) -> Float[Array, "... outputs"]:
+    """A dense layer precise enough to decide signs on any device."""
+    return nn.Dense(outputs, param_dtype=x.dtype, precision=lax.Precision.HIGHEST, name=name)(x)

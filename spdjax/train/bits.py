@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from spdjax import encoders
-from spdjax.train.kernel import Components
+from spdjax.train.kernel import Affine, Components
 
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1
@@ -32,19 +32,21 @@ def class_centres(classes: int, bits: int, seed: int) -> Float[np.ndarray, "clas
     return centres
 
 
-def content_weights(
+def content(
     components: Components, labels: Int[np.ndarray, " anchors"], bits: int, seed: int
-) -> Float[np.ndarray, "anchors bits"]:
+) -> Affine:
     """From the kernel's responses to ITQ's values, on components whitened within the classes."""
     count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
     scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
-    if not bits or not scores.any():
-        return np.zeros((len(labels), bits))
-    members = labels[:, None] == np.unique(labels)
-    residuals = scores - members @ (members.T @ scores / members.sum(0)[:, None])
-    values, vectors = np.linalg.eigh(residuals.T @ residuals)
-    floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
-    whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
-    whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
-    weights = whitening @ encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits).weights
-    return components.basis(np.ones(count)) @ weights / np.std(scores @ weights)
+    weights = np.zeros((count, bits))
+    if bits and scores.any():
+        members = labels[:, None] == np.unique(labels)
+        residuals = scores - members @ (members.T @ scores / members.sum(0)[:, None])
+        values, vectors = np.linalg.eigh(residuals.T @ residuals)
+        floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
+        whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
+        whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
+        itq = encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits)
+        weights = whitening @ np.asarray(itq.weights)
+        weights /= np.std(scores @ weights)
+    return components.projection(np.ones(count)).then(Affine(weights, np.zeros(bits)))

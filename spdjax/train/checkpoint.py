@@ -26,6 +26,7 @@ class Keeper:
         self.saved: Checkpoint | None = None
         if path is None:
             return
+        storage.check_writable(path)
         self.fingerprint = _fingerprint(share, settings)
         exists = Path(path).exists()
         if len(np.unique(share.gather(np.array([exists])))) > 1:

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from spdjax import data, linalg, losses, nn
 from spdjax.data.pooling import Pooled
@@ -17,22 +17,15 @@ from spdjax.storage import Record
 from spdjax.train import bits
 from spdjax.train.embedding import Embedding
 from spdjax.train.feed import Batch, array_source
-from spdjax.train.kernel import Components, Kernel, Ridge, best_ridge
+from spdjax.train.kernel import Affine, Components, Kernel
 from spdjax.train.loop import Plan
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
+from spdjax.train.trials import best_trial
 
-_TRIAL_SETS = 1024  # on which settings are compared
+_TRIAL_SETS = 1024  # on which settings are compared, and the content bits are fitted
 _STEPS, _LEAST_EPOCHS = 400, 20
 _PENALTY_SHARE = 0.05  # of the ridge's penalty, for the cross-entropy
-
-
-class Classifier(Record):
-    weights: Float[Array, "inputs classes"]
-    bias: Float[Array, " classes"]
-
-    def __call__(self, x: Float[Array, "n inputs"]) -> nn.Output:
-        return nn.Output(x, linalg.matmul(x, self.weights) + self.bias)
 
 
 class KernelNetwork(Record):
@@ -40,9 +33,9 @@ class KernelNetwork(Record):
 
     embedding: Embedding
     kernel: Kernel
-    classifier: Classifier
+    classifier: Affine
     centres: Float[Any, "classes class_bits"]
-    content: Float[Any, "anchors content_bits"]
+    content: Affine  # of the responses to the first anchors
 
     eps = 0.0
 
@@ -52,23 +45,18 @@ class KernelNetwork(Record):
 
     @property
     def bits(self) -> int:
-        return self.centres.shape[1] + self.content.shape[1]
+        return self.centres.shape[1] + len(self.content.bias)
 
     @property
     def keep_mean(self) -> bool:
         return self.embedding.keep_mean
 
     def __call__(self, x: Pooled) -> nn.Output:
-        responses, logits = self.classifier(self.kernel(self.embedding(x)))
+        responses = self.kernel(self.embedding(x))
+        logits = self.classifier(responses)
         votes = linalg.matmul(jax.nn.softmax(logits), self.centres)
-        content = jnp.tanh(linalg.matmul(responses, self.content))
+        content = jnp.tanh(self.content(responses[:, : len(self.content.weights)]))
         return nn.Output(jnp.concatenate([votes, content], -1), logits)
-
-
-class _Trial(NamedTuple):
-    ridge: Ridge
-    embedding: Embedding
-    sharpness: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +66,8 @@ class DefaultRecipe(Recipe):
     batch_size: int = 128
     learning_rate: float = 0.02
     keep_mean: bool = True  # whether a set's mean frame may count
-    anchors: int = 4096  # the most training sets that the model keeps
+    excerpts: bool = True  # whether to learn from short parts of the sets too
+    anchors: int = 4096  # about the most training sets and excerpts that the model keeps
     sharpness: float | None = None  # of the kernel: near 0 it is linear
     class_bits: int | None = None
 
@@ -91,69 +80,69 @@ class DefaultRecipe(Recipe):
             raise ValueError(f"class_bits must be from 0 to {self.bits}, not {self.class_bits}")
 
     def plan(self, share: Share, seed: int) -> Plan:
-        data.checked(share.sets)
-        n, classes = len(share.labels), len(share.classes)
-        ridge, embedding, sharpness = self._best_trial(share, seed)
-        rows = share.sample(max(self.anchors, classes), seed)
-        z, labels = share.collect(embedding.of, rows), share.labels[rows]
-        kernel = Kernel.fit(z, sharpness)
-        components = Components.of(kernel, z)
+        sets, classes = data.checked(share.sets), len(share.classes)
+        of_frames = isinstance(sets, data.ImageSets)
+        width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
+        tried = share.sample(max(min(_TRIAL_SETS, self.anchors // 2), 4 * classes), seed)
+        trial = best_trial(share, tried, width, self.keep_mean and of_frames, self.sharpness)
+        embedding, ridge = trial.embedding, trial.ridge
+
+        # The anchors are the tried sets, their excerpts, and other sets while there is room.
+        cut = tried if self.excerpts and of_frames else tried[:0]
+        excerpts = _embedded_excerpts(share, cut, embedding, seed) if len(cut) else trial.z[:0]
+        others = np.setdiff1d(share.sample(max(self.anchors - len(cut), 0), seed), tried)
+        more = share.collect(embedding.of, others)
+        z = np.concatenate([trial.z, excerpts, more])
+        kernel = trial.kernel.replace(anchors=z - trial.kernel.centre)
+        components = Components.of(kernel(z))
+        labels = share.labels[np.concatenate([tried, cut, others])]
 
         # The classifier trains on components scaled so that its loss is about as steep in each.
-        stretch = np.sqrt(len(rows) / (components.values + ridge.penalty))
-        basis = components.basis(stretch)
-        layers = jax.device_put((embedding, kernel, basis))
-        inputs = data.map_pooled(
-            lambda x: _inputs(*layers, x), share.sets, keep_mean=embedding.keep_mean
+        penalty = ridge.penalty * trial.components.scale / components.scale
+        stretch = np.sqrt(len(z) / (components.values + penalty))
+        projection = components.projection(stretch)
+        layers = jax.device_put((embedding, kernel, projection))
+        inputs = data.map_pooled(lambda x: _inputs(*layers, x), sets, keep_mean=embedding.keep_mean)
+        extra = projection(kernel(excerpts[share.owners(cut) == share.process]))
+        inputs, share = np.insert(inputs, share.own(cut), extra, 0), share.repeating(cut)
+
+        targets = ((labels[:, None] == np.arange(classes)) * ridge.gain).astype(z.dtype)
+        shrinking = np.sqrt(components.values) * stretch / len(z)
+        start = _Classifier(
+            Affine(shrinking[:, None] * (components.vectors.T @ targets), targets.mean(0))
         )
-        targets = (labels[:, None] == np.arange(classes)) * ridge.gain
-        shrinking = np.sqrt(components.values) * stretch / len(rows)
-        weights = shrinking[:, None] * (components.vectors.T @ targets.astype(z.dtype))
-        start = Classifier(weights, targets.mean(0))
-        steps = math.ceil(n / self.batch_size)
+        steps = math.ceil(len(share.labels) / self.batch_size)
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
-        decay = _PENALTY_SHARE * ridge.penalty * stretch**2 / n
-        rate = self.learning_rate * ridge.gain / math.sqrt(len(rows) * classes)
+        rate = self.learning_rate * ridge.gain / math.sqrt(len(z) * classes)
+        decay = _PENALTY_SHARE * penalty * stretch**2 / len(share.labels)
+        objective = _Objective(rate, epochs * steps, start.layer.weights, decay)
+
         class_bits = self.class_bits
         if class_bits is None:
             class_bits = bits.class_share(self.bits, classes)
+        centres = bits.class_centres(classes, class_bits, seed)
+        content = bits.content(trial.components, labels[: len(tried)], self.bits - class_bits, seed)
 
-        def finish(trained: Classifier) -> KernelNetwork:
-            classifier = Classifier(basis @ trained.weights, trained.bias)
-            centres = bits.class_centres(classes, class_bits, seed)
-            content = bits.content_weights(components, labels, self.bits - class_bits, seed)
-            network = KernelNetwork(embedding, kernel, classifier, centres, content)
-            return jax.tree.map(lambda a: np.asarray(a, z.dtype), network)
+        def finish(trained: _Classifier) -> KernelNetwork:
+            network = KernelNetwork(
+                embedding, kernel, projection.then(trained.layer), centres, content
+            )
+            return jax.tree.map(lambda a: np.asarray(a, trial.z.dtype), network)
 
-        chosen: dict[str, Any] = {
+        chosen = {
             "dims": embedding.projection.shape,
             "epochs": epochs,
-            "sharpness": sharpness,
+            "sharpness": trial.sharpness,
             "class_bits": class_bits,
         }
-        objective = _Objective(rate, epochs * steps, weights, decay)
-        return Plan(start, objective, array_source(inputs), epochs, self.batch_size, finish, chosen)
+        return Plan(start, objective, array_source(inputs), share, epochs, finish, chosen)
 
-    def _best_trial(self, share: Share, seed: int) -> _Trial:
-        """Compare the weights of the mean and of the scale, and then the kernel's sharpness."""
-        rows = share.sample(max(_TRIAL_SETS, 4 * len(share.classes)), seed)
-        width = self.dims[-1] if self.dims else _width(len(share.labels), share.sets.features)
-        with_mean = self.keep_mean and isinstance(share.sets, data.ImageSets)
 
-        def trial(embedding: Embedding, z: np.ndarray, sharpness: float) -> tuple[_Trial, Any]:
-            components = Components.of(Kernel.fit(z, sharpness), z)
-            return _Trial(best_ridge(components, share.labels[rows]), embedding, sharpness), z
+class _Classifier(struct.PyTreeNode):
+    layer: Affine
 
-        trials = []
-        for mean_weight in (0.0, 1.0) if with_mean else (None,):
-            embedding = Embedding.fit(share, rows, width, mean_weight)
-            z = share.collect(embedding.of, rows)
-            scale_free = np.pad(z[:, :-1], [(0, 0), (0, 1)])
-            trials.append(trial(embedding, z, self.sharpness or 0.3))
-            trials.append(trial(embedding.replace(scale_weight=0.0), scale_free, trials[-1][0][2]))
-        best, z = min(trials, key=lambda pair: pair[0].ridge)
-        others = [trial(best.embedding, z, s)[0] for s in (0.1, 1.0, 3.0) if not self.sharpness]
-        return min([best, *others], key=lambda other: other.ridge)
+    def __call__(self, x: Float[Array, "n inputs"]) -> nn.Output:
+        return nn.Output(x, self.layer(x))
 
 
 class _Objective(struct.PyTreeNode):
@@ -166,8 +155,8 @@ class _Objective(struct.PyTreeNode):
         fading = optax.cosine_decay_schedule(1.0, 1)
         return optax.adam(lambda step: self.learning_rate * fading(step / self.steps))
 
-    def loss(self, model: Classifier, out: nn.Output, batch: Batch) -> Float[Array, ""]:
-        penalty = jnp.sum(self.decay[:, None] * (model.weights - self.start) ** 2) / 2
+    def loss(self, model: _Classifier, out: nn.Output, batch: Batch) -> Float[Array, ""]:
+        penalty = jnp.sum(self.decay[:, None] * (model.layer.weights - self.start) ** 2) / 2
         return losses.classification(out.logits, batch.labels, batch.mask) + penalty
 
 
@@ -176,6 +165,23 @@ def _width(sets: int, features: int) -> int:
     return min(features, max(48, min(round(3 * math.sqrt(sets)), 96)))
 
 
+def _embedded_excerpts(
+    share: Share, rows: Int[np.ndarray, " m"], embedding: Embedding, seed: int
+) -> Float[np.ndarray, "m features"]:
+    """Up to a quarter of each set. Its covariance has a low rank, as a short query's has."""
+
+    def excerpt(row: int) -> np.ndarray:
+        rng = np.random.default_rng([seed, share.starts[share.process] + row])
+        frames = share.sets[row]
+        count = int((len(frames) / 4 + 1) ** rng.random())
+        stride = int((len(frames) // count) ** rng.random())
+        return frames[rng.integers(len(frames) - (count - 1) * stride) :: stride][:count]
+
+    own = share.own(rows).tolist()
+    z = embedding.of(data.ImageSets.from_arrays([excerpt(row) for row in own or [0]]))
+    return np.concatenate(share.gather(z[: len(own)]))
+
+
 @jax.jit
-def _inputs(embedding: Embedding, kernel: Kernel, basis: Array, x: Pooled) -> Array:
-    return linalg.matmul(kernel(embedding(x)), basis)
+def _inputs(embedding: Embedding, kernel: Kernel, projection: Affine, x: Pooled) -> Array:
+    return projection(kernel(embedding(x)))

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Bool, Int
 
 from spdjax import data, devices, linalg
-from spdjax.data.pooling import Pooled, round_up, pool_frames
+from spdjax.data.pooling import Pooled, pool_frames, round_up
 from spdjax.train.share import Share
 
 CPU_BUDGET = 2**29  # bytes of training data that are copied for XLA; more than that streams

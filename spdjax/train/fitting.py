@@ -15,7 +15,7 @@ from spdjax.train import loop
 from spdjax.train.checkpoint import Keeper
 from spdjax.train.default import DefaultRecipe
 from spdjax.train.feed import Feed
-from spdjax.train.hasher import SetHasher
+from spdjax.train.hasher import SetHasher, frame_range
 from spdjax.train.paper import PaperRecipe
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
@@ -59,6 +59,8 @@ def fit(
         **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
     """
     sets = data.as_sets(sets)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise ValueError(f"seed must be a whole number of at least 0, not {seed!r}")
     chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
     if chosen.dims is not None and chosen.dims[0] != sets.features:
         raise ValueError(
@@ -69,12 +71,13 @@ def fit(
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):
         plan = chosen.plan(share, seed)
-    feed = Feed(plan.source, share, plan.batch_size, seed)
+    feed = Feed(plan.source, plan.share, chosen.batch_size, seed)
     state = keeper.resume(loop.initial_state(plan))
     state = loop.train(plan, state, feed, keeper.keep, progress)
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
     network = jax.device_get(plan.finish(state.model))
-    return SetHasher(network, share.classes, history, record | plan.chosen, sets.preprocessing)
+    record |= plan.chosen | {"frame_range": frame_range(sets)}
+    return SetHasher(network, share.classes, history, record, sets.preprocessing)
 
 
 def _configured(name: str, settings: dict[str, Any]) -> Recipe:

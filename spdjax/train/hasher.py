@@ -87,6 +87,13 @@ class SetHasher(Record):
                 "this model reads each set's mean frame, which matrices lack: pass ImageSets, or "
                 "fit it with keep_mean=False"
             )
+        trained = self.settings["frame_range"]
+        if {trained, frame_range(sets)} == {"uint8", "large"}:
+            raise ValueError(
+                f"the model was trained on {'' if trained == 'uint8' else 'frames that are not '}"
+                "uint8: uint8 is divided by 255 and other types are not, so convert these frames "
+                "to the type that it was trained on"
+            )
         among = [None] if mesh is None else mesh.local_devices
         copies = {device: jax.device_put(network, device) for device in among}
 
@@ -94,6 +101,16 @@ class SetHasher(Record):
             return _apply(copies[mesh and x[0].device], x)
 
         return data.map_pooled(run, sets, network.eps, keep_mean=network.keep_mean, among=among)
+
+
+def frame_range(sets: data.Sets) -> str | None:
+    """Whether frames are "uint8", "small" like pixels divided by 255, or "large", by a sample."""
+    if not isinstance(sets, data.ImageSets):
+        return None
+    if sets.frames.dtype == np.uint8:
+        return "uint8"
+    sample = sets.frames[:: len(sets.frames) // 64 + 1]
+    return "large" if (np.abs(sample) > 2).any() else "small"
 
 
 @jax.jit

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from spdjax.encoders.algebra import squared_distances
+from spdjax.linalg import matmul
 from spdjax.storage import Record
 
 _PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue
@@ -16,28 +17,34 @@ _RANK_TOLERANCE = 1e-4
 
 
 class Kernel(Record):
-    """exp(−rate·‖z − anchor‖²) for each anchor, less its mean over the anchors."""
+    """exp(−rate·‖z − anchor‖²) − 1 for each anchor. Less 1, a wide kernel keeps its digits."""
 
-    centre: Float[Array, " features"]
-    anchors: Float[Array, "anchors features"]  # less the centre
+    centre: Float[Any, " features"]
+    anchors: Float[Any, "anchors features"]  # less the centre
     rate: float
-    mean: Float[Any, " anchors"]
 
     @classmethod
     def fit(cls, z: Float[np.ndarray, "anchors features"], sharpness: float) -> Self:
-        """The kernel that is exp(−sharpness) at the root mean square distance."""
+        """The kernel whose exponent is −sharpness at the root mean square distance."""
         centre = z.mean(0, np.float64).astype(z.dtype)
         anchors = z - centre
         spread = 2 * float(np.vdot(anchors, anchors)) / len(z)
-        kernel = cls(centre, anchors, sharpness / max(spread, 1e-6), np.zeros(len(z), z.dtype))
-        return kernel.replace(mean=np.asarray(_responses(kernel, z)).mean(0))
+        return cls(centre, anchors, sharpness / max(spread, 1e-6))
 
-    def __call__(self, z: Float[Array, "n features"]) -> Float[Array, "n anchors"]:
-        distances = squared_distances(z - self.centre, self.anchors)
-        return jnp.expm1(-self.rate * distances) - self.mean  # a wide kernel keeps its digits
+    @jax.jit
+    def __call__(self, z: Float[Any, "n features"]) -> Float[Array, "n anchors"]:
+        return jnp.expm1(-self.rate * squared_distances(z - self.centre, self.anchors))
 
 
-_responses = jax.jit(Kernel.__call__)
+class Affine(Record):
+    weights: Float[Any, "inputs outputs"]
+    bias: Float[Any, " outputs"]
+
+    def __call__(self, x: Float[Any, "n inputs"]) -> Float[Array, "n outputs"]:
+        return matmul(x, self.weights) + self.bias
+
+    def then(self, other: "Affine") -> "Affine":
+        return Affine(self.weights @ other.weights, self.bias @ other.weights + other.bias)
 
 
 class Components(NamedTuple):
@@ -46,21 +53,28 @@ class Components(NamedTuple):
     values: Float[np.ndarray, " rank"]  # in units of `scale`, so that their mean is 1
     vectors: Float[np.ndarray, "anchors rank"]  # a column is zero if its value is only rounding
     scale: float
+    mean: Float[np.ndarray, " anchors"]  # of the kernel's responses
 
     @classmethod
-    def of(cls, kernel: Kernel, z: Float[np.ndarray, "anchors features"]) -> Self:
-        gram = np.asarray(_responses(kernel, z))
-        values, vectors = jax.device_get(jnp.linalg.eigh(gram - gram.mean(1, keepdims=True)))
+    def of(cls, responses: Float[Any, "anchors anchors"]) -> Self:
+        values, vectors, mean = jax.device_get(_centred_eigh(responses))
         scale = max(float(values.mean()), 1e-12)
         values, vectors = values[::-1] / scale, vectors[:, ::-1] - vectors.mean(0)[::-1]
         skew = np.einsum("ij,ij,ij->j", vectors, vectors, vectors)  # fixes each vector's sign
         vectors *= np.where(skew < 0, -1, 1) * (values > _RANK_TOLERANCE)
-        return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale)
+        return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean)
 
-    def basis(self, weights: Float[np.ndarray, " count"]) -> Float[np.ndarray, "anchors count"]:
-        """Takes the kernel's responses to the leading components, times `weights`."""
-        count = len(weights)
-        return self.vectors[:, :count] * (weights / (self.scale * np.sqrt(self.values[:count])))
+    def projection(self, gains: Float[np.ndarray, " count"]) -> Affine:
+        """From the kernel's responses to the leading components, times `gains`."""
+        count = len(gains)
+        weights = self.vectors[:, :count] * (gains / (self.scale * np.sqrt(self.values[:count])))
+        return Affine(weights, -self.mean @ weights)
+
+
+@jax.jit
+def _centred_eigh(gram: Array) -> tuple[Array, Array, Array]:
+    mean = gram.mean(0)
+    return *jnp.linalg.eigh(gram - mean - (mean - mean.mean())[:, None]), mean
 
 
 class Ridge(NamedTuple):

@@ -17,6 +17,7 @@ from spdjax import nn
 from spdjax.progress import track
 from spdjax.train.feed import Batch, Feed, Source, place
 from spdjax.train.hasher import Network
+from spdjax.train.share import Share
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
@@ -35,8 +36,8 @@ class Plan(NamedTuple):
     model: Callable[[Any], nn.Output]  # a pytree of the weights to train
     objective: Objective
     source: Source
+    share: Share  # with a label for each row of the source
     epochs: int
-    batch_size: int
     finish: Callable[[Any], Network]  # from the trained model
     chosen: dict[str, Any]  # the settings that followed the data
 

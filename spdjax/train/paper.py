@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
@@ -65,8 +64,8 @@ class PaperRecipe(Recipe):
         bits = int(self.bits) if self.hashing else 0
         blank = PaperNetwork(None, dims, bits, len(share.classes), float(self.eps))
         objective = _Objective(self.learning_rate, self.alpha, self.beta, self.pair_reduction)
-        network = _initialised(blank, jax.random.key(seed))
-        return Plan(network, objective, source, self.epochs, self.batch_size, _same, {"dims": dims})
+        network = _initialised(blank, jax.random.key(seed), source.take(np.arange(1)))
+        return Plan(network, objective, source, share, self.epochs, _same, {"dims": dims})
 
 
 def default_dims(width: int) -> tuple[int, ...]:
@@ -93,8 +92,8 @@ class _Objective(struct.PyTreeNode):
 
 
 @jax.jit
-def _initialised(network: PaperNetwork, key: Array) -> PaperNetwork:
-    params = network.module.init(key, jnp.eye(network.width))["params"]
+def _initialised(network: PaperNetwork, key: Array, x: linalg.Symmetric) -> PaperNetwork:
+    params = network.module.init(key, x)["params"]
     return network.replace(params=params)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from spdjax.train.loop import Plan
 from spdjax.train.share import Share
 
@@ -24,7 +26,7 @@ class Recipe:
         if not (isinstance(self.learning_rate, int | float) and 0 < self.learning_rate < math.inf):
             raise ValueError(f"learning_rate must be above 0, not {self.learning_rate!r}")
         if self.dims is not None:
-            dims = tuple(map(int, self.dims))
+            dims = tuple(np.ravel(self.dims).astype(int).tolist())
             if not dims or dims[-1] < 1 or any(a < b for a, b in pairwise(dims)):
                 raise ValueError(f"dims must be positive widths that do not grow, not {dims}")
             object.__setattr__(self, "dims", dims)

@@ -1,7 +1,7 @@
 """The training data as one process sees it: its own sets, and everybody's labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -55,8 +55,13 @@ class Share:
 
     def collect(self, fn: Callable[[data.Sets], np.ndarray], rows: np.ndarray) -> np.ndarray:
         """`fn` of the sets at ascending `rows`, wherever they are held."""
-        results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take([0]))[:0]]
+        results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
         return np.concatenate(self.gather(np.concatenate(results)))
+
+    def repeating(self, rows: Int[np.ndarray, " m"]) -> Self:
+        """The labels and their owners, after a copy of each of `rows` is put before it."""
+        labels = np.insert(self.labels, rows, self.labels[rows])
+        return replace(self, labels=labels, starts=self.starts + np.searchsorted(rows, self.starts))
 
     def sample(self, count: int, seed: int) -> Int[np.ndarray, " m"]:
         """Up to `count` ascending rows, with every class in proportion and none left out."""
@@ -87,6 +92,10 @@ def _checked_labels(sets: data.Sets, labels: Any) -> Shaped[np.ndarray, " n"]:
         if isinstance(label, str) != isinstance(values[0], str):
             raise TypeError(
                 f"{sets.describe(row)} has label {label!r}, but set 0 has {values[0]!r}"
+            )
+        if isinstance(label, float) and not label.is_integer():
+            raise ValueError(
+                f"{sets.describe(row)} has label {label}: labels are classes, not amounts"
             )
     array = np.asarray(labels)
     array = np.array(values) if array.dtype == object else array

@@ -18,6 +18,7 @@ def test_taking_and_splitting_keep_each_set_with_its_label(rng):
 def test_square_arrays_are_matrices_and_other_lists_are_frames():
     assert isinstance(data.as_sets(np.ones((2, 3, 3))), data.Matrices)
     assert isinstance(data.as_sets([np.eye(3), np.eye(3)]), data.Matrices)
+    assert isinstance(data.as_sets([np.tri(3), np.tri(3)]), data.ImageSets)
     assert isinstance(data.as_sets([np.eye(3), np.ones((5, 3))]), data.ImageSets)
 
 

@@ -65,6 +65,15 @@ def test_any_leading_axes_and_vmap(params, with_spectrum, rng):
     assert_allclose(jax.jit(fast)(params, x[1, 2]).features, expected[1, 2], atol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_weights_take_the_inputs_type_and_a_batch_may_be_empty(dtype):
+    with jax.enable_x64(), jax.numpy_dtype_promotion("strict"):
+        results = jax.eval_shape(
+            MODEL.init_with_output, jax.random.key(0), np.ones((0, 12, 12), dtype)
+        )
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(results)} == {dtype}
+
+
 def test_degenerate_matrices_give_finite_results(params, rng):
     v = rng.normal(size=(6, 12, 1)) * np.array([0, 1e-10, 1e-3, 1, 1e3, 1e6])[:, None, None]
     results = step(fast, params, np.float32(v @ v.mT))

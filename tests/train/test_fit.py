@@ -80,9 +80,27 @@ def test_the_default_reads_the_mean_when_only_that_differs(rng):
 
 def test_the_default_learns_from_sets_beyond_its_anchors(problem):
     train, test = problem
-    hasher = spdjax.fit(train, anchors=9)
-    assert len(hasher.network.kernel.anchors) == 9
+    hasher = spdjax.fit(train, anchors=12, excerpts=False)
+    assert len(hasher.network.kernel.anchors) == 12
     assert np.mean(hasher.predict(test) == test.labels) > 0.85
+
+
+def test_the_default_classifies_queries_far_shorter_than_its_sets(rng):
+    labels = np.arange(64) % 2
+    scales = np.exp(np.eye(2).repeat([2, 7], 1) * 2)[labels, None]
+    frames = np.float32(rng.normal(size=(64, 24, 9)) * scales)
+    hasher = spdjax.fit(list(frames[:32]), labels[:32])
+    assert np.mean(hasher.predict(list(frames[32:, :3])) == labels[32:]) > 0.9
+
+
+def test_queries_must_suit_the_model(problem, settings):
+    train, test = problem
+    hasher = spdjax.fit(train, **settings)
+    assert hasher.encode(test.take(slice(0))).shape == (0, 8)
+    with pytest.raises(ValueError, match="9 features, but these sets have 4"):
+        hasher.predict([np.ones((5, 4))])
+    with pytest.raises(ValueError, match="divided by 255"):
+        hasher.predict([np.ones((5, 9), np.uint8)])
 
 
 def test_default_codes_tell_sets_of_one_class_apart(problem):
@@ -94,9 +112,8 @@ def test_leave_one_out_equals_refitting(rng):
     from sklearn.linear_model import Ridge
 
     z, labels = np.float32(rng.normal(size=(12, 4))), np.arange(12) % 3
-    components = kernel.Components.of(
-        kernel.Kernel.fit(z + labels[:, None], 1.0), z + labels[:, None]
-    )
+    z += labels[:, None]
+    components = kernel.Components.of(kernel.Kernel.fit(z, 1.0)(z))
     best = kernel.best_ridge(components, labels)
     x, terms = components.vectors * np.sqrt(components.values), []
     for i in range(12):
@@ -133,6 +150,9 @@ def test_spdnet_has_features_but_no_codes(problem):
         ({"labels": [7, 7, 7]}, "2 classes"),
         ({"dims": (3, 2)}, "start at the sets' 2"),
         ({"dims": (2, 3)}, "do not grow"),
+        ({"labels": [0, 0.5, 1]}, "set 1 has label 0.5"),
+        ({"seed": -1}, "seed"),
+        ({"sets": "clips/"}, "data.load"),
         ({"bits": 0}, "bits"),
         ({"recipe": "best"}, "default, paper"),
         ({"momentum": 0.9}, "no setting 'momentum'"),
