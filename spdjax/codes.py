@@ -30,7 +30,10 @@ def pack(bits: Shaped[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
 
 def from_signs(values: Real[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
     """Pack one bit for each value, set where the value is at least 0."""
-    return pack(_namespace(values).asarray(values) >= 0)
+    values = _namespace(values).asarray(values)
+    if values.dtype.kind in "bu":
+        raise TypeError(f"{values.dtype} values have no signs: use pack for bits")
+    return pack(values >= 0)
 
 
 def unpack(
@@ -54,6 +57,12 @@ def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch byt
     if isinstance(codes, np.ndarray):
         codes = np.ascontiguousarray(codes, codes.dtype.newbyteorder("<"))
     return codes.view(np.uint8)
+
+
+def as_rows(codes: Shaped[ArrayLike, "rows *words"]) -> UInt8[Any, "rows bytes"]:
+    """Several packed codes as uint8. A vector of uint64 has one code in each word."""
+    codes = _namespace(codes).asarray(codes)
+    return as_bytes(codes[:, None] if codes.ndim == 1 and codes.dtype == np.uint64 else codes)
 
 
 def _namespace(x: ArrayLike) -> Any:

@@ -15,13 +15,21 @@ def _count(bits: UInt8[Array, "... bytes"]) -> Int32[Array, "..."]:
     return lax.population_count(bits).sum(-1, dtype=jnp.int32)
 
 
+def _matching(codes: UInt8[Any, "rows bytes"], width: int) -> UInt8[Any, "rows bytes"]:
+    codes = as_bytes(codes)
+    if codes.shape[-1] != width:
+        raise ValueError(f"the queries are for codes of {width} bytes, not {codes.shape[-1]}")
+    return codes
+
+
 class Hamming(struct.PyTreeNode):
     """The number of bits that differ."""
 
     codes: UInt8[Any, "queries bytes"]
 
     def to(self, codes: UInt8[Any, "rows bytes"]) -> Int32[Array, "queries rows"]:
-        return _count(jnp.bitwise_xor(as_bytes(self.codes)[..., None, :], as_bytes(codes)))
+        queries = as_bytes(self.codes)[..., None, :]
+        return _count(jnp.bitwise_xor(queries, _matching(codes, queries.shape[-1])))
 
 
 class SphericalHamming(struct.PyTreeNode):
@@ -30,8 +38,8 @@ class SphericalHamming(struct.PyTreeNode):
     codes: UInt8[Any, "queries bytes"]
 
     def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Array, "queries rows"]:
-        shared = _count(jnp.bitwise_and(as_bytes(self.codes)[..., None, :], as_bytes(codes)))
         differing = Hamming(self.codes).to(codes)
+        shared = _count(jnp.bitwise_and(as_bytes(self.codes)[..., None, :], as_bytes(codes)))
         return differing.astype(jnp.float32) / (shared.astype(jnp.float32) + 0.1)
 
 
@@ -42,7 +50,8 @@ class Lookup(struct.PyTreeNode):
 
     def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Array, "queries rows"]:
         tables = jnp.asarray(self.tables, jnp.float32)
-        terms = (tables[..., m, byte] for m, byte in enumerate(as_bytes(codes).T))
+        columns = _matching(codes, tables.shape[-2]).T
+        terms = (tables[..., m, byte] for m, byte in enumerate(columns))
         return functools.reduce(jnp.add, terms)  # in the order of every scan, to round as they do
 
 

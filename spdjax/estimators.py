@@ -52,15 +52,18 @@ class SPDHashClassifier(
         self.epochs = epochs
         self.random_state = random_state
 
-    def fit(self, X: data.SetsLike, y: ArrayLike) -> Self:
-        labels = column_or_1d(y, warn=True)
+    def fit(self, X: data.SetsLike, y: ArrayLike | None = None) -> Self:
+        """Train on the labels `y`, or else on those that loaded sets carry."""
+        sets = _as_sets(X)
+        if y is None and sets.labels is None:
+            raise ValueError("these sets have no labels: call fit(X, y)")
+        labels = column_or_1d(sets.labels if y is None else y, warn=True)
         check_classification_targets(labels)
         settings = {name: value for name, value in self.get_params().items() if value is not None}
         seed = settings.pop("random_state", None)
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        plain = np.array(labels.tolist())  # pandas holds strings as objects, which cannot be saved
-        self.hasher_ = train.fit(_as_sets(X), plain, seed=int(seed), **settings)
+        self.hasher_ = train.fit(sets, labels, seed=int(seed), **settings)
         self.classes_ = np.asarray(self.hasher_.classes).astype(labels.dtype)
         self._n_features_out = self.hasher_.bits
         return self

@@ -31,6 +31,9 @@ class Record(struct.PyTreeNode):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        owner = _RECORDS.get(cls.__name__, cls).__module__
+        if owner != cls.__module__ and owner.startswith("spdjax."):
+            raise TypeError(f"saved files know {cls.__name__} as {owner}'s: choose another name")
         _RECORDS[cls.__name__] = cls
 
     def save(self, path: PathLike) -> None:
@@ -38,12 +41,22 @@ class Record(struct.PyTreeNode):
         save(path, self)
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
+def check_writable(path: PathLike) -> None:
+    """Raise an OSError that names `path`, if `replacing` it is bound to fail."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: the folder {target.parent} is read-only")
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot write {path}: it is a folder or a device, so name a file")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
+    check_writable(path)
+    target = Path(path).resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
     try:
         scratch.touch()
@@ -101,6 +114,8 @@ def _describe(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             fields = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
             return {"record": type(node).__name__, "fields": _describe(fields, arrays)}
         case Mapping():
+            for key in (key for key in node if not isinstance(key, str)):
+                raise TypeError(f"cannot save a dict with the key {key!r}: use strings")
             return {"dict": {key: _describe(value, arrays) for key, value in node.items()}}
         case tuple():
             return {"tuple": _describe(list(node), arrays)}
@@ -110,7 +125,7 @@ def _describe(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             array = np.asarray(node, order="C")  # safetensors ignores strides
             if array.dtype.kind not in "biufU":
                 raise TypeError(f"cannot save an array of {array.dtype}: use numbers or strings")
-            name = str(len(arrays))
+            array, name = array.astype(array.dtype.newbyteorder("<"), copy=False), str(len(arrays))
             arrays[name] = array.reshape(-1).view(np.uint32) if array.dtype.kind == "U" else array
             return {"array": name, "dtype": array.dtype.str, "shape": array.shape}
         case np.generic():

@@ -54,3 +54,25 @@ def test_unreadable_files_are_explained(tmp_path):
     safetensors.numpy.save_file({}, path, {"spdjax": "99"})
     with pytest.raises(ValueError, match="upgrade spdjax"):
         storage.load(path)
+
+
+def test_what_would_come_back_changed_is_converted_or_refused(tmp_path):
+    storage.save(tmp_path / "file", np.array([1, 2], ">i4"))
+    assert storage.load(tmp_path / "file").tolist() == [1, 2]
+    with pytest.raises(TypeError, match="the key 1"):
+        storage.save(tmp_path / "file", {1: 2})
+
+
+def test_a_users_record_cannot_take_the_place_of_a_built_in_one():
+    with pytest.raises(TypeError, match="choose another name"):
+
+        class Kernel(storage.Record):
+            pass
+
+
+def test_places_that_cannot_be_written_are_named(tmp_path, monkeypatch):
+    with pytest.raises(OSError, match="it is a folder"):
+        storage.save(tmp_path, 1)
+    monkeypatch.setattr(storage.os, "access", lambda *_: False)  # root may write anywhere
+    with pytest.raises(PermissionError, match=r"file: the folder .* is read-only"):
+        storage.save(tmp_path / "file", 1)

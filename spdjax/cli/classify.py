@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Result:
     model = inputs.load_model(options.model)
-    sets = inputs.suited(inputs.load_sets(options.data, model.preprocessing, labelled=False), model)
+    sets = inputs.load_for(model, options.data, labelled=False)
     parts = inputs.in_parts(sets, "Classifying")
     probabilities = np.concatenate([model.predict_proba(part) for part in parts])
     labels = np.asarray(model.classes)[probabilities.argmax(-1)].tolist()

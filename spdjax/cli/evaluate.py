@@ -25,9 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Result:
-    page = options.report and Output(options.report, options.force, [options.model, options.data])
+    read = filter(None, [options.model, options.data, options.database])
+    page = options.report and Output(options.report, options.force, read)
     model = inputs.load_model(options.model)
-    sets = inputs.suited(inputs.load_labelled(options.data, model.preprocessing), model)
+    sets = inputs.load_for(model, [options.data], labelled=True)
     seen = splits.seen_by(model, sets)
     is_train = seen if sets.is_train is None else sets.is_train
     is_query = np.ones(len(sets), bool) if is_train is None or is_train.all() else ~is_train
@@ -35,7 +36,7 @@ def run(options: argparse.Namespace) -> Result:
         (sets, None) if is_query.all() else (sets.take(is_query), sets.take(~is_query))
     )
     if options.database:
-        database = inputs.suited(inputs.load_labelled(options.database, model.preprocessing), model)
+        database = inputs.load_for(model, [options.database], labelled=True)
     evaluation = report.evaluate(model, queries, database)
 
     summary = f"{options.model.name} on {options.data}, in {model.bits}-bit codes."
@@ -45,6 +46,11 @@ def run(options: argparse.Namespace) -> Result:
         summary += (
             f" The model was trained on {leaked:,} of the {len(queries):,} queries, which flatters "
             "the figures: give it other sets, or train with --holdout."
+        )
+    if unknown := evaluation.classes[len(model.classes) :]:
+        summary += (
+            f" The model never learned {counted(len(unknown), 'label')} of the queries, such as "
+            f"{unknown[0]!r}, and gets those wrong."
         )
     if page:
         page.write(lambda path: report.write_evaluation(path, evaluation, summary))
@@ -56,13 +62,14 @@ def result(evaluation: report.Evaluation, summary: str) -> Result:
     totals, hits = evaluation.confusion.sum(1), np.diag(evaluation.confusion)
     classes = zip(evaluation.classes, totals, hits, strict=True)
     rows = [(name, total, f"{hit / total:.1%}") for name, total, hit in classes if total]
-    skipped = evaluation.mean_average_precision.skipped
+    score = evaluation.mean_average_precision
+    skipped = len(evaluation.queries) if score is None else score.skipped
     if skipped:
         summary += f" mAP leaves out {counted(skipped, 'set')} with no classmate to find."
     record = {
         "summary": summary,
         "accuracy": evaluation.accuracy,
-        "map": float(evaluation.mean_average_precision),
+        "map": score,
         "queries": len(evaluation.queries),
         "database": None if evaluation.database is None else len(evaluation.database),
         "skipped": skipped,

@@ -42,15 +42,17 @@ def run(options: argparse.Namespace) -> Result:
             f"{output.path} was made with another model, whose codes do not compare with those of "
             f"{options.model}: give the index itself as the model, or rebuild it with --force"
         )
-    sets = inputs.suited(inputs.load_any(options.data, model.preprocessing), model)
+    sets = inputs.load_for(model, options.data)
     codes = np.concatenate([model.encode(part) for part in inputs.in_parts(sets, "Encoding")])
 
     names = np.asarray(sets.names).tolist()
     known = {} if index.labels is None else dict(zip(index.ids, index.labels, strict=True))
-    labels = [known.get(name, "") for name in names] if sets.labels is None else sets.labels
-    rows = list(dict(zip(names, range(len(names)), strict=True)).values())  # a set given twice
+    if sets.labels is not None:  # a set that comes again without a label keeps the one it has
+        pairs = zip(names, sets.labels.astype(str), strict=True)
+        known |= {name: label for name, label in pairs if label}
+    rows = {name: row for row, name in enumerate(names)}  # a set may be given twice
     updated = index.remove(names)
-    index.add_codes(codes[rows], np.array(names)[rows], np.array(labels, str)[rows])
+    index.add_codes(codes[[*rows.values()]], [*rows], [str(known.get(name, "")) for name in rows])
     output.write(index.save)
 
     record = {

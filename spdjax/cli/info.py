@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Result:
     if is_data(options.path):
-        record = _data(inputs.load_any([options.path], None))
+        record = _data(inputs.load_sets([options.path], None))
     else:
         record = _saved(load(options.path, mmap=True)) | {"bytes": options.path.stat().st_size}
     rows = [(name.replace("_", " "), _readable(value)) for name, value in record.items()]

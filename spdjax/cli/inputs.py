@@ -1,6 +1,7 @@
 """What commands read: options, models, and sets treated as a model's training data was."""
 
 import argparse
+import functools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from spdjax import data, load
 from spdjax.data.folders import AmbiguousLabels
+from spdjax.data.variables import is_array_file
 from spdjax.progress import track
 from spdjax.report import printable
 from spdjax.search import Index
@@ -58,56 +60,64 @@ def load_index(path: Path, mmap: bool) -> Index:
     return index
 
 
-def load_labelled(path: Path, preprocessing: data.Preprocessing | None) -> data.Sets:
-    sets = load_sets([path], preprocessing, labelled=True)
-    if sets.labels is None:
+def load_sets(
+    paths: Sequence[Path], preprocessing: data.Preprocessing | None, labelled: bool | None = None
+) -> data.Sets:
+    """Sets that must have labels, need none, or by default have them if their folders are clear."""
+    read = functools.partial(data.load, paths, preprocessing, progress=sys.stderr.isatty())
+    try:
+        sets = read(labelled=labelled is not False)
+    except AmbiguousLabels as error:
+        if labelled:
+            raise
+        sets = read(labelled=False)
+        note(f"Reading without labels, because {error.args[0]}.")
+    if labelled and sets.labels is None:
         raise ValueError(
-            f"the sets in {path} have no labels: arrange them as class/set/frame.jpg or "
+            f"the sets in {paths[0]} have no labels: arrange them as class/set/frame.jpg or "
             "class/clip.mp4, list them in a CSV file with the header 'path,label', or give an "
             "array file a `labels` variable"
         )
-    return sets
+    if isinstance(sets, data.ImageSets):
+        _check_lengths(sets)
+    # Absolute names identify a set, and find its thumbnail, from any working folder.
+    return replace(sets, names=[os.path.abspath(name) for name in np.asarray(sets.names)])  # noqa: PTH100
 
 
-def load_any(paths: Sequence[Path], preprocessing: data.Preprocessing | None) -> data.Sets:
-    """Sets that may lie in any tree of folders, with labels if that tree makes them clear."""
-    try:
-        return load_sets(paths, preprocessing, labelled=True)
-    except AmbiguousLabels as error:
-        sets = load_sets(paths, preprocessing, labelled=False)
-        note(f"Reading without labels, because {error.args[0]}.")
-        return sets
-
-
-def suited(sets: data.Sets, model: SetHasher) -> data.Sets:
-    """The sets, unless they are of another kind than the model was trained on."""
-    name = sets.describe(0) if sets.names is None else sets.names[0]
-    if sets.preprocessing.size and not (model.preprocessing and model.preprocessing.size):
+def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool | None = None) -> data.Sets:
+    """Sets that are treated as the model's training data was, and are of its kind."""
+    sets = load_sets(paths, model.preprocessing, labelled)
+    first = Path(np.asarray(sets.names)[0])
+    decoded = sets.preprocessing.size and first.exists() and not is_array_file(first)
+    if decoded and not (model.preprocessing and model.preprocessing.size):
         raise ValueError(
-            f"{name} holds pictures, but the model was trained on features or matrices: give it "
+            f"{first} holds pictures, but the model was trained on features or matrices: give it "
             "a .npy, .npz or .mat file of those"
+        )
+    if sets.features != model.network.width:
+        raise ValueError(
+            f"{first} has {sets.features} features a frame, but the model was trained on "
+            f"{model.network.width}"
         )
     return sets
 
 
 def in_parts(sets: data.Sets, title: str) -> Iterator[data.Sets]:
     """The sets a part at a time, under a progress bar if there are several parts."""
-    if len(sets) <= _PART:
-        yield sets
+    starts = range(0, len(sets), _PART)
+    for start in track(starts, title, len(starts) > 1 and sys.stderr.isatty()):
+        yield sets if len(starts) == 1 else sets.take(slice(start, start + _PART))
+
+
+def _check_lengths(sets: data.ImageSets) -> None:
+    """Refuse sets that all have one frame. A few among others do not stop a long job."""
+    singles, step = np.asarray(sets.names)[sets.lengths == 1], sets.preprocessing.step
+    if not len(singles):
         return
-    for start in track(range(0, len(sets), _PART), title, sys.stderr.isatty()):
-        yield sets.take(slice(start, start + _PART))
-
-
-def load_sets(
-    paths: Sequence[Path], preprocessing: data.Preprocessing | None, labelled: bool
-) -> data.Sets:
-    sets = data.load(paths, preprocessing, labelled=labelled, progress=sys.stderr.isatty())
-    names = np.asarray(sets.names).tolist()
-    if isinstance(sets, data.ImageSets) and sets.lengths.max() == 1:
-        raise ValueError(
-            f"{names[0]} has one frame, and sets are compared by how their frames vary: give a "
-            "video, or a folder of several pictures"
-        )
-    # Absolute names identify a set, and find its thumbnail, from any working folder.
-    return replace(sets, names=np.array([os.path.abspath(name) for name in names]))  # noqa: PTH100
+    cause = (
+        f"{singles[0]} has one frame{f' at --step {step}' * (step > 1)}, and sets are compared by "
+        "how their frames vary"
+    )
+    if len(singles) == len(sets):
+        raise ValueError(f"{cause}: give a longer video, or a folder of several pictures")
+    note(f"{cause}. Expect chance results for such sets: {len(singles):,} of {len(sets):,}.")

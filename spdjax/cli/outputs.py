@@ -1,10 +1,11 @@
 """What commands write, and the guard that keeps them from overwriting anything unasked."""
 
 import argparse
-import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+from spdjax import storage
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people
 
@@ -26,17 +27,11 @@ class Output:
     def __init__(
         self, path: Path, overwrite: bool, inputs: Iterable[Path] = (), way_out: str = "--force"
     ) -> None:
-        folder = path.resolve().parent
-        if path.exists() and not path.is_file():
-            raise ValueError(f"{path} is a folder or a device: name a file to write")
+        storage.check_writable(path)
         if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
             raise ValueError(f"{path} is also an input of this command: choose another name")
         if path.exists() and not overwrite:
             raise ValueError(f"{path} already exists: choose another name, or pass {way_out}")
-        if not folder.is_dir():
-            raise ValueError(f"cannot write {path}: there is no folder {folder}")
-        if not os.access(folder, os.W_OK):
-            raise ValueError(f"cannot write {path}: the folder {folder} is read-only")
         self.path = path
         self._version = self._current_version()
 

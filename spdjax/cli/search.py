@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> Result:
     if not len(index):
         raise ValueError(f"{options.index} is empty: fill it with 'spdjax index --add'")
     model: Any = index.encoder
-    queries = inputs.suited(inputs.load_any(options.query, model.preprocessing), model)
+    queries = inputs.load_for(model, options.query)
     parts = inputs.in_parts(queries, "Searching")
     rankings = [ranking for part in parts for ranking in report.rank(index, part, options.k)]
     if page:

@@ -21,6 +21,8 @@ def training_mask(sets: data.Sets, holdout: float | None) -> np.ndarray:
         for label in np.unique(labels):
             rows = order[labels == label]
             is_train[rows[: min(max(round(holdout * len(rows)), 1), len(rows) - 1)]] = False
+        if is_train.all():
+            raise ValueError("no class has a second set to hold out: leave out --holdout")
     return is_train
 
 

@@ -60,12 +60,10 @@ def run(options: argparse.Namespace) -> Result:
     preprocessing = data.Preprocessing(
         options.size, options.color, options.equalize, options.step, options.frames_axis
     )
-    everything = inputs.load_labelled(options.data, preprocessing)
+    everything = inputs.load_sets([options.data], preprocessing, labelled=True)
     is_train = splits.training_mask(everything, options.holdout)
-    sets, held_out = (
-        everything if is_train.all() else everything.take(is_train),
-        int((~is_train).sum()),
-    )
+    sets = everything if is_train.all() else everything.take(is_train)
+    held_out = len(everything) - len(sets)
     classes = np.unique(np.asarray(sets.labels)).tolist()
     if len(classes) < 2:
         raise ValueError(

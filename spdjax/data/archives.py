@@ -21,7 +21,7 @@ class Archive(NamedTuple):
     arrays: Any  # a list or a stack, with one array a set
     labels: np.ndarray | None = None
     is_train: np.ndarray | None = None
-    names: np.ndarray | None = None
+    names: Any = None
     frames_axis: str | None = None  # where the layout settles it
 
 

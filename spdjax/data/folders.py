@@ -1,18 +1,29 @@
 """Find the sets in a folder, and read labels and a split from where they lie."""
 
+import functools
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from spdjax.data.media import PICTURES, is_clip
-from spdjax.data.sources import SPLITS, Source
+from spdjax.data.sources import SPLITS, Source, has_suffix
 from spdjax.data.variables import is_array_file
 
 _SYSTEM = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _FRAMES = re.compile(r"images?|imgs?|frames?|rgb|colou?r", re.IGNORECASE)
 _MASKS = re.compile(r"(.*[\W_])?(masks?|maps?|seg\w*|annot\w*|labels?|gt|depth|thumb\w*)", re.I)
+_NUMBER = re.compile(r"(\d+)")
 _MOST_ASIDES = 3
+
+
+class _Contents(NamedTuple):
+    folders: list[Path]
+    clips: list[str]
+    pictures: list[str]
+    arrays: list[str]
 
 
 class AmbiguousLabels(ValueError):
@@ -34,7 +45,7 @@ def find_sets(root: Path) -> list[Source]:
     deeper = [source.path for source in sources if source.path.parent != root]
     if deeper and not any(map(is_array_file, deeper)):  # so arrays at the top are notes on them
         sources = [source for source in sources if not is_array_file(source.path)]
-    set_parents = {source.path.parent for source in sources if source.path != source.files[0]}
+    set_parents = {source.path.parent for source in sources if source.path.is_dir()}
     class_parents = {source.path.parent.parent for source in sources}
     for folder in empty:
         if folder.parent in set_parents or (folder.parent in class_parents and not _list(folder)):
@@ -73,59 +84,79 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
 def _walk(folder: Path, empty: list[Path], above: frozenset[Path]) -> list[Source]:
     if (real := folder.resolve()) in above:
         raise ValueError(f"{folder} is a link to a folder above it: remove the link")
-    entries = _list(folder)
-    folders = [folder / entry.name for entry in entries if entry.is_dir()]
-    files = [folder / entry.name for entry in entries if not entry.is_dir()]
-    clips = [file for file in files if is_clip(file)]
-    stems = {clip.stem for clip in clips}  # a picture or an array with a clip's name is about it
-    others = [file for file in files if not stems or file.stem not in stems]
-    pictures = [file for file in others if file.suffix.lower() in PICTURES]
-    arrays = [file for file in others if is_array_file(file)]
-
-    has_frames = len(pictures) > 1 or any(_FRAMES.fullmatch(sub.name) for sub in folders)
-    folders = [sub for sub in folders if not (has_frames and _MASKS.fullmatch(sub.name))]
+    folders, clips, pictures, arrays = _sorted_out(folder)
     hollow: list[Path] = []
-    below = [source for sub in folders for source in _walk(sub, hollow, above | {real})]
-    rivals = clips or (arrays and len(pictures) == 1) or not _are_asides(below, pictures)
+    walk = functools.cache(lambda sub: _walk(sub, hollow, above | {real}))
+
+    # Names such as "maps" and "depth" mean masks beside frames, and classes anywhere else.
+    plain = [sub for sub in folders if not _MASKS.fullmatch(sub.name)]
+    filled = [sub.name for sub in plain if walk(sub)]
+    if len(pictures) > 1 or (filled and all(map(_FRAMES.fullmatch, filled))):
+        folders = plain
+    elif clips:
+        folders = [sub for sub in folders if sub in plain or not _sorted_out(sub).pictures]
+    below = [source for sub in folders for source in walk(sub)]
+
+    rivals = clips or (arrays and len(pictures) == 1) or not _are_asides(below, folder, pictures)
     if pictures and not rivals:
         return [Source(folder, pictures)]
     if len(pictures) > 1:
-        rival = clips[0] if clips else below[0].path
         raise ValueError(
-            f"{folder} is ambiguous: it holds loose pictures, such as {pictures[0].name}, beside "
-            f"{rival.name}. Give each set of pictures a folder of its own"
+            f"{folder} is ambiguous: it holds loose pictures, such as {Path(pictures[0]).name}, "
+            f"beside {clips[0] if clips else below[0].path}. Give each set a folder of its own"
         )
     if above and not clips and len(below) == 1 and _FRAMES.fullmatch(below[0].path.name):
         return [below[0]._replace(path=folder)]  # set/images/frame.jpg
-    found = [Source(file, [file]) for file in (*clips, *arrays)] + below
+    found = [Source(Path(file), [file]) for file in (*clips, *arrays)] + below
     empty.extend(hollow if found else [folder])
     return found
 
 
+def _sorted_out(folder: Path) -> _Contents:
+    contents = _Contents([], [], [], [])
+    for entry in _list(folder):
+        if entry.is_dir():
+            contents.folders.append(folder / entry.name)
+        elif is_clip(entry.path):
+            contents.clips.append(entry.path)
+        elif has_suffix(entry.name, PICTURES):
+            contents.pictures.append(entry.path)
+        elif is_array_file(entry.name):
+            contents.arrays.append(entry.path)
+        elif "." not in entry.name and not Path(entry).exists():  # as on a drive that is unplugged
+            raise ValueError(f"{entry.path} is a link to nothing: mend it or remove it")
+    if stems := _stems(contents.clips):  # a picture or an array with a clip's name is about it
+        for files in (contents.pictures, contents.arrays):
+            files[:] = [file for file in files if Path(file).stem not in stems]
+    return contents
+
+
+def _stems(files: Iterable[str]) -> set[str]:
+    return {Path(file).stem for file in files}
+
+
 def _list(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return sorted((e for e in entries if not _is_clutter(e)), key=lambda e: _natural(e.name))
+        kept = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM]
+    return sorted(kept, key=lambda entry: _natural(entry.name))
 
 
-def _is_clutter(entry: os.DirEntry[str]) -> bool:
-    return entry.name.startswith(".") or entry.name in _SYSTEM
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
+def _natural(name: str) -> tuple[list[Any], str]:
     """A key that puts frame2 before frame10."""
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+    parts = _NUMBER.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
-def _are_asides(below: list[Source], pictures: list[Path]) -> bool:
-    """Whether the sets found below some pictures can only be masks or notes for them."""
+def _are_asides(below: list[Source], folder: Path, pictures: list[str]) -> bool:
+    """Whether the sets below some pictures are masks, by their number or names, or else notes."""
     if len(pictures) < 2:
         return not below
     others = [source for source in below if not is_array_file(source.path)]
     return len(others) <= _MOST_ASIDES and all(
         source.path.is_dir()
-        and source.path.parent == pictures[0].parent
-        and len(source.files) <= len(pictures)
+        and source.path.parent == folder
+        and (len(source.files) == len(pictures) or _stems(source.files) <= _stems(pictures))
         for source in others
     )
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
 from spdjax.data.reading import Features, Item, is_stored, read_frames, read_matrices, stored_array
 from spdjax.data.sets import ImageSets, Matrices, Sets
-from spdjax.data.sources import Source, as_labels
+from spdjax.data.sources import Source, as_labels, has_suffix
 from spdjax.data.variables import is_array_file, is_matlab
 from spdjax.progress import track
 from spdjax.storage import PathLike
@@ -41,13 +42,14 @@ def load(
 
     Returns:
         The sets, with `names`, `preprocessing` and, where the files give them, `labels` and
-        `is_train`. A set's name is its path, or `file#name` for one of many in a file.
+        `is_train`. A set's name is its path, or `file#name` for one of many in a file. If only
+        some of several paths give labels, the other sets have the label "".
     """
     paths = [path] if isinstance(path, str | os.PathLike) else path
-    sources = [source for each in paths for source in _find(Path(each).expanduser(), labelled)]
-    if not sources:
+    found = [_find(Path(each).expanduser(), labelled) for each in paths]
+    if not found:
         raise ValueError("there are no paths to load")
-    items, labels, is_train, names, axis = _contents(sources)
+    items, labels, is_train, names, axis = _joined([_contents(sources) for sources in found])
     settings = preprocessing or Preprocessing()
     columns: dict[str, Any] = {"names": names, "preprocessing": Preprocessing()}
     if labelled:
@@ -61,7 +63,7 @@ def load(
         check_features(items.shape[-1], names[0])
         return checked(Matrices(items, **columns))
 
-    if axis is None and any(is_matlab(source.path) for source in sources):
+    if axis is None and any(is_matlab(source.path) for sources in found for source in sources):
         axis = settings.frames_axis or _varying_axis(filter(is_stored, items), names[0])
     settings = _settled(settings.replace(frames_axis=axis or settings.frames_axis), items, features)
     frames = read_frames(items, names, settings, features)
@@ -80,14 +82,14 @@ def load(
 
 def is_data(path: Path) -> bool:
     """Whether `load` takes paths of this kind."""
-    suffixes = MANIFESTS | media.VIDEOS | media.PICTURES
-    return path.is_dir() or is_array_file(path) or path.suffix.lower() in suffixes
+    suffixes = MANIFESTS + media.VIDEOS + media.PICTURES
+    return path.is_dir() or is_array_file(path) or has_suffix(path, suffixes)
 
 
 def _find(path: Path, labelled: bool) -> list[Source]:
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {path}")
-    if path.suffix.lower() in MANIFESTS and not path.is_dir():
+    if has_suffix(path, MANIFESTS) and not path.is_dir():
         return read_manifest(path)
     if listed := read_index(path):
         return listed
@@ -97,26 +99,42 @@ def _find(path: Path, labelled: bool) -> list[Source]:
         raise ValueError(
             f"cannot read {path}: expected a folder, a video, or a .csv, .npy, .npz or .mat file"
         )
-    return [Source(path, [path])]
+    return [Source(path, [str(path)])]
 
 
-def _contents(sources: list[Source]) -> tuple[Any, Any, Any, list[str], str | None]:
-    """The fields of an `Archive`. Only an array file that stands alone may hold many sets."""
+def _contents(sources: list[Source]) -> Archive:
+    """The sets at one path, with their names. Only an array file that is alone may hold many."""
     first = sources[0]
     if len(sources) == 1 and is_stored(first) and first.label is None:
-        archive = read_archive(first.files[0])
+        archive = read_archive(Path(first.files[0]))
         count = len(archive.arrays)
         parts = range(count) if archive.names is None else archive.names
         names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-    else:
-        labels, sides = [s.label for s in sources], [s.is_train for s in sources]
-        archive = Archive(sources, _column(labels), _column(sides))
-        names = [str(source.path) for source in sources]
-    return archive.arrays, archive.labels, archive.is_train, names, archive.frames_axis
+        return archive._replace(names=names)
+    paths, _, labels, sides = zip(*sources, strict=True)
+    return Archive(sources, _column(labels), _column(sides), [*map(str, paths)])
 
 
-def _column(values: list[Any]) -> np.ndarray | None:
+def _column(values: Sequence[Any]) -> np.ndarray | None:
     return None if None in values else np.array(values)
+
+
+def _joined(archives: list[Archive]) -> Archive:
+    """The sets of several paths. Where only some have labels, the others have ""."""
+    if len(archives) == 1:
+        return archives[0]
+    arrays, labels, sides, names, axes = zip(*archives, strict=True)
+    texts = [
+        [""] * len(named) if column is None else as_labels(column).astype(str)
+        for named, column in zip(names, labels, strict=True)
+    ]
+    return Archive(
+        [*chain(*arrays)],
+        None if all(column is None for column in labels) else np.concatenate(texts),
+        None if any(column is None for column in sides) else np.concatenate(sides),
+        [*chain(*names)],
+        next(filter(None, axes), None),
+    )
 
 
 def _are_matrices(items: Sequence[Item]) -> bool:

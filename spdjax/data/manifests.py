@@ -13,7 +13,7 @@ from spdjax.data.folders import find_sets
 from spdjax.data.sources import SPLITS, Source, as_labels
 from spdjax.data.variables import Variable, is_matlab, read_variables
 
-MANIFESTS = frozenset({".csv", ".tsv", ".txt"})
+MANIFESTS = (".csv", ".tsv", ".txt")
 
 _COLUMNS = {
     "path": {"path", "file", "filename", "filepath", "folder", "clip", "video", "videopath"},
@@ -21,8 +21,10 @@ _COLUMNS = {
     "split": {"split", "subset", "partition"},
 }
 _NO_VALUE = re.compile(r"NaN|NULL|#?(?i:n/a)|#[A-Z/0]+[!?]")  # as tables mark a gap or an error
+_MOST_TITLES = 20  # lines above the header
 _INDEX_BYTES = 2**20  # a larger MATLAB file holds data, and is not read twice
 _Row = tuple[int, list[str]]  # a line number, and that line's cells
+_Layout = tuple[str, int, list[str], dict[str, int]]  # delimiter; header's line, cells and columns
 
 
 def read_manifest(path: Path) -> list[Source]:
@@ -75,7 +77,7 @@ def _listed(path: Path, fields: dict[str, Variable]) -> list[Source]:
             f"{path.parent}: unpack the data beside the index"
         )
     return [
-        Source(base / file, [base / file], str(label), side == 1)
+        Source(base / file, [str(base / file)], str(label), side == 1)
         for file, label, side in zip(files, as_labels(labels), sides, strict=True)
     ]
 
@@ -84,30 +86,48 @@ def _table(path: Path) -> tuple[list[_Row], dict[str, int]]:
     """The rows below the header, and the place of each known column."""
     try:
         text = path.read_text("utf-8-sig")
-        tables = [_rows(text, delimiter) for delimiter in ",;\t|"]
-    except (UnicodeDecodeError, csv.Error) as error:
+    except UnicodeDecodeError as error:
         raise ValueError(f"cannot read {path}: save it as 'CSV UTF-8' ({error})") from error
-    headed = [
-        ([row for row in rows[place + 1 :] if row[1] != cells], columns)
-        for rows in tables
-        for place, (_, cells) in enumerate(rows[:20])
-        if "path" in (columns := _header(cells, path)) and not _locate(path.parent, cells[0])
-    ]
-    if headed:
-        return max(headed, key=lambda table: len(table[1]))
-    for rows in tables:
-        if rows and _locate(path.parent, rows[0][1][0]):
-            return rows, {name: place for place, name in enumerate(_COLUMNS)}
-    raise ValueError(
-        f"{path} needs the header 'path,label' or 'path,label,split', with paths that start at "
-        f"{path.parent}"
-    )
+    delimiter, start, header, columns = _layout(text, path)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[_Row] = []
+    line = 1
+    try:
+        for cells in map(_trimmed, reader):
+            if line > start and any(cells) and cells != header:
+                if header and any(cells[len(header) :]):
+                    raise csv.Error("it has more cells than the header")
+                rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {line}: check its quotation marks ({error})") from error
+    # A column of nothing but "train" and "test" is the split, whatever its title.
+    for place in set(range(len(header))) - set(columns.values()):
+        if {"".join(cells[place : place + 1]).lower() for _, cells in rows} <= SPLITS.keys():
+            columns.setdefault("split", place)
+    return rows, columns
 
 
-def _rows(text: str, delimiter: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [(line, cells) for line, cells in rows if any(cells)]
+def _layout(text: str, path: Path) -> _Layout:
+    layouts: list[tuple[int, _Layout]] = []
+    for number, line in enumerate(text.split("\n", _MOST_TITLES)[:_MOST_TITLES], 1):
+        for delimiter in sorted(",;\t|", key=line.count, reverse=True):
+            reader = csv.reader([line[:4096]], delimiter=delimiter, skipinitialspace=True)
+            cells = _trimmed(next(reader))
+            if "path" in (columns := _header(cells, path)):
+                layouts.append((len(columns), (delimiter, number, cells, columns)))
+            elif number == 1 and cells and _locate(path.parent, cells[0]):
+                layouts.append((1, (delimiter, 0, [], {"path": 0, "label": 1, "split": 2})))
+    if not layouts:
+        raise ValueError(
+            f"{path} needs the header 'path,label' or 'path,label,split', with paths that start at "
+            f"{path.absolute().parent}"
+        )
+    return max(layouts, key=lambda scored: scored[0])[1]  # a title such as "Videos" scores low
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
 
 
 def _header(cells: list[str], path: Path) -> dict[str, int]:
@@ -130,7 +150,7 @@ def _source(base: Path, cells: list[str], columns: dict[str, int]) -> Source:
         raise ValueError(f"there is no {base / name}" if name else "the path is missing")
     if split and split.lower() not in SPLITS:
         raise ValueError(f"the split is {split!r}, not 'train', 'val' or 'test'")
-    found = find_sets(path) if path.is_dir() else [Source(path, [path])]
+    found = find_sets(path) if path.is_dir() else [Source(path, [str(path)])]
     if len(found) > 1:
         raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
     label = "" if _NO_VALUE.fullmatch(label) else unicodedata.normalize("NFC", label)
@@ -140,6 +160,6 @@ def _source(base: Path, cells: list[str], columns: dict[str, int]) -> Source:
 
 def _locate(base: Path, name: str) -> Path | None:
     """The file that a cell names, whichever system's slashes and accents it was typed with."""
-    name = name.replace("\\", "/")
+    name = name.replace("\\", "/").strip('"')  # Windows copies a path with its quotes
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
     return next((base / n for n in spellings if n and os.path.exists(base / n)), None)  # noqa: PTH110

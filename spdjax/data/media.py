@@ -1,9 +1,10 @@
 """Picture and video files become reduced frames, one at a time."""
 
+import io
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,18 @@ import numpy as np
 
 from spdjax.data.containers import is_cut_short
 from spdjax.data.preprocessing import Preprocessing
+from spdjax.data.sources import has_suffix
 
 MAX_PIXELS = 80_000_000
 
-# Some of these need a Pillow plug-in. They are listed so that they are reported, not passed over.
-PICTURES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-PICTURES |= {".avif", ".pgm", ".ppm", ".pbm", ".pnm", ".jp2", ".tga", ".heic", ".heif", ".jxl"}
-VIDEOS = {".mp4", ".avi", ".mkv", ".mov", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
-VIDEOS |= {".ogv", ".3gp", ".mts", ".m2ts"}
+
+def _suffixes(names: str) -> tuple[str, ...]:
+    return tuple(f".{name}" for name in names.split())
+
+
+PICTURES = _suffixes("jpg jpeg jpe jfif png bmp gif tif tiff webp avif pgm ppm pbm pnm jp2 tga")
+PICTURES += _suffixes("heic heif jxl")  # reported, not passed over, if Pillow lacks a plug-in
+VIDEOS = _suffixes("mp4 avi mkv mov m4v webm mpg mpeg wmv flv ogv 3gp ts mts m2ts vob mxf asf qt")
 _DRAFT = 4  # a JPEG is decoded at the least scale that leaves this many pixels a reduced one
 _SMALL = 2**15  # bytes
 _PNG_EXTRAS = re.compile(b"tRNS|acTL|eXIf")  # transparency, animation and rotation
@@ -26,40 +31,40 @@ _JPEG_SIZE = re.compile(b"\xff[\xc0\xc2]\0[\x0b\x11]\x08(..)(..)", re.DOTALL)  #
 
 
 def decode(
-    files: Sequence[Path], preprocessing: Preprocessing, threads: int = 0
+    files: Sequence[str], preprocessing: Preprocessing, threads: int = 0
 ) -> Iterator[np.ndarray]:
     """The frames of one video, or of some pictures. `threads` is the video decoder's; 0 is all."""
-    if files[0].suffix.lower() in VIDEOS:
-        pictures = _video(files[0], preprocessing, threads)
+    if has_suffix(files[0], VIDEOS):
+        pictures = _video(Path(files[0]), preprocessing, threads)
     else:
         pages = itertools.chain.from_iterable(_pages(file, preprocessing) for file in files)
         pictures = itertools.islice(pages, 0, None, preprocessing.step)
     return map(preprocessing.reduce, pictures)
 
 
-def is_clip(path: Path) -> bool:
+def is_clip(path: str) -> bool:
     """Whether a file is a video or an animated GIF, and so a set by itself."""
-    if path.suffix.lower() == ".gif":
+    if has_suffix(path, (".gif",)):
         return len(list(itertools.islice(_pages(path, Preprocessing()), 2))) > 1
-    return path.suffix.lower() in VIDEOS
+    return has_suffix(path, VIDEOS)
 
 
-def is_heavy(path: Path) -> bool:
-    return path.suffix.lower() in VIDEOS or path.stat().st_size >= _SMALL
+def is_heavy(path: str) -> bool:
+    return has_suffix(path, VIDEOS) or Path(path).stat().st_size >= _SMALL
 
 
-def _pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+def _pages(path: str, preprocessing: Preprocessing) -> Iterable[np.ndarray]:
     """The pictures in a file. Pillow's overhead would be most of the time for a small one."""
     import cv2
 
-    with path.open("rb", buffering=0) as file:
+    with io.FileIO(path) as file:
         content = file.read(_SMALL)
     picture = None
     if len(content) < _SMALL and _is_plain(content):
         grey = not preprocessing.color and content.startswith(b"\xff")  # as a JPEG stores it
         mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
         picture = cv2.imdecode(np.frombuffer(content, np.uint8), mode)
-    return _any_pages(path, preprocessing) if picture is None else iter([picture])
+    return _any_pages(path, preprocessing) if picture is None else [picture]
 
 
 def _is_plain(content: bytes) -> bool:
@@ -74,7 +79,7 @@ def _is_plain(content: bytes) -> bool:
     return False
 
 
-def _any_pages(path: Path, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+def _any_pages(path: str, preprocessing: Preprocessing) -> Iterator[np.ndarray]:
     from PIL import Image, ImageSequence
 
     side = _DRAFT * max(preprocessing.shape[:2])

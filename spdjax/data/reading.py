@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -29,7 +30,7 @@ def is_stored(item: Item) -> bool:
 
 
 def stored_array(item: Item) -> np.ndarray:
-    return item if isinstance(item, np.ndarray) else read_set(item.files[0])
+    return item if isinstance(item, np.ndarray) else read_set(Path(item.files[0]))
 
 
 def read_matrices(items: Sequence[Item], names: Sequence[str]) -> Iterator[np.ndarray]:

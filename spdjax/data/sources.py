@@ -15,9 +15,13 @@ SPLITS = {"train": True, "training": True} | dict.fromkeys(
 
 class Source(NamedTuple):
     path: Path  # a folder of pictures, a video, or an array file
-    files: Sequence[Path]
+    files: Sequence[str]  # not paths, which cost as much as a small picture does to decode
     label: str | None = None
     is_train: bool | None = None
+
+
+def has_suffix(path: str | Path, suffixes: tuple[str, ...]) -> bool:
+    return str(path).lower().endswith(suffixes)
 
 
 def as_labels(values: Sequence[object] | np.ndarray) -> np.ndarray:

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from spdjax.data.sources import has_suffix
+
 Variable = np.ndarray | list[np.ndarray]
 
 
-def is_array_file(path: Path) -> bool:
-    return path.suffix.lower() in (".npy", ".npz", ".mat")
+def is_array_file(path: str | Path) -> bool:
+    return has_suffix(path, (".npy", ".npz", ".mat"))
 
 
-def is_matlab(path: Path) -> bool:
-    return path.suffix.lower() == ".mat"
+def is_matlab(path: str | Path) -> bool:
+    return has_suffix(path, (".mat",))
 
 
 def read_variables(path: Path) -> dict[str, Variable]:

@@ -26,6 +26,7 @@ def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
     wanted = [set(row) - {-1} for row in neighbors.tolist()]
     if not any(wanted):
         raise ValueError("there are no true neighbours to find")
+    numbered(*(ids[ids != -1][:1] for ids in (found, neighbors)))  # refuses strings and numbers
     pairs = zip(wanted, found.tolist(), strict=True)
     return float(np.mean([len(true.intersection(ids)) / len(true) for true, ids in pairs if true]))
 
@@ -33,6 +34,8 @@ def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
 def numbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two arrays of labels as numbers, which are equal where the labels are."""
     if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        if np.isnan(first).any() or np.isnan(second).any():
+            raise ValueError("some labels are NaN: leave out the items that have no label")
         return first, second
     numbers: dict[object, int] = {}
     sides = first.tolist(), second.tolist()

@@ -74,6 +74,8 @@ class Rankings:
         """A block's distances, their relevance, and the (row, column) indices to leave out."""
         for columns in _slices(self.items, max(TILE // (block.stop - block.start), 1)):
             distances = np.asarray(self.distances[block, columns])
+            if distances.dtype.kind not in "biuf":  # bfloat16 is cast; text and complex are errors
+                distances = distances.astype(np.float32, casting="safe")
             if distances.dtype.kind == "f" and np.isnan(distances.min()):
                 query, item = np.argwhere(np.isnan(distances))[0] + (block.start, columns.start)
                 raise ValueError(f"the distance from query {query} to item {item} is NaN")

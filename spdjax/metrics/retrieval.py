@@ -98,6 +98,8 @@ def precision_within(
     **relevance: Unpack[Relevance],
 ) -> Score:
     """The share of the items at `radius` or nearer that are relevant; 0 where there are none."""
+    if np.isnan(radius):
+        raise ValueError("radius must be a number, not NaN")
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
     counts = np.zeros((3, rankings.queries))
     for block in rankings.blocks():

@@ -1,5 +1,6 @@
 """How well a model classifies labelled sets, and how well its codes retrieve them."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ class Evaluation:
     queries: data.Sets
     database: data.Sets | None  # None where each query is ranked against the others
     accuracy: float
-    mean_average_precision: metrics.Score
+    mean_average_precision: metrics.Score | None  # None if no query has a classmate to find
     classes: list[str]
     confusion: np.ndarray  # counts, by true class and then predicted
     precision: np.ndarray
@@ -29,9 +30,10 @@ class Evaluation:
     def figures(self) -> dict[str, str]:
         """The headline figures, as people read them."""
         others = "the other queries" if self.database is None else f"{len(self.database):,} sets"
+        score = self.mean_average_precision
         return {
             "Accuracy": f"{self.accuracy:.1%}",
-            "mAP": f"{self.mean_average_precision:.1%}",
+            "mAP": "none" if score is None else f"{score:.1%}",
             "Queries": f"{len(self.queries):,} sets",
             "Database": others,
         }
@@ -45,8 +47,12 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     true, predicted = np.array(texts(queries.labels)), np.array(texts(hasher.predict(queries)))
     index = Index(hasher)
     index.add(searched, texts(searched.names, len(searched)), texts(searched.labels))
-    retrieval = index.distances(queries), true, index.labels
-    precision, recall = metrics.precision_recall_curve(*retrieval, leave_one_out=database is None)
+    score, precision, recall = None, np.zeros(0), np.zeros(0)
+    sizes, alone = Counter(texts(searched.labels)), database is None
+    if any(sizes[label] > alone for label in true):
+        retrieval = index.distances(queries), true, index.labels
+        score = metrics.mean_average_precision(*retrieval, leave_one_out=alone)
+        precision, recall = metrics.precision_recall_curve(*retrieval, leave_one_out=alone)
 
     classes = list(dict.fromkeys([*texts(hasher.classes), *true.tolist()]))
     places = {name: place for place, name in enumerate(classes)}
@@ -59,13 +65,13 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     for row, (query, matches, _) in zip(
         rows, rank(index, named.take(rows), _MATCHES + 1), strict=True
     ):
-        others = [match for match in matches if database is not None or match.name != query.name]
+        others = [match for match in matches if not alone or match.name != query.name]
         examples.append(Ranking(query, others[:_MATCHES], str(predicted[row])))
     return Evaluation(
         queries,
         database,
         metrics.accuracy(predicted, true),
-        metrics.mean_average_precision(*retrieval, leave_one_out=database is None),
+        score,
         classes,
         confusion,
         precision,

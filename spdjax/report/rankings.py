@@ -32,10 +32,10 @@ def rank(index: Index, queries: data.Sets, k: int) -> list[Ranking]:
     if index.labels is not None:
         wanted = np.isin(index.ids.astype(str, copy=False), [*ids.ravel().astype(str), *names])
         known = dict(zip(texts(index.ids[wanted]), texts(index.labels[wanted]), strict=True))
-    labels = map(known.get, names) if queries.labels is None else texts(queries.labels)
+    labels = [""] * len(names) if queries.labels is None else texts(queries.labels)
     return [
         Ranking(
-            Item(name, label or None),
+            Item(name, label or known.get(name) or None),
             [Item(n, known.get(n) or None, d) for n, d in zip(texts(found), far, strict=True)],
         )
         for name, label, found, far in zip(names, labels, ids, distances.tolist(), strict=True)

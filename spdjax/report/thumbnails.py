@@ -46,7 +46,7 @@ class Thumbnails:
             files = folders.find_sets(path)[0].files
             return _mosaic([next(media.decode([file], _PREVIEW)) for file in _spread(files)])
         if path.is_file() and not variables.is_array_file(path):
-            frames = media.decode([path], _PREVIEW.replace(step=_VIDEO_STEP))
+            frames = media.decode([name], _PREVIEW.replace(step=_VIDEO_STEP))
             return _mosaic(_spread(list(itertools.islice(frames, 4))))
         if name not in self._rows:  # a name is `file` or `file#part`, and either may hold a #
             ends = [end for end, letter in enumerate(f"{name}#") if letter == "#"]

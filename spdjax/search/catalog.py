@@ -1,6 +1,7 @@
 """The rows of an index: codes, ids and labels."""
 
 import os
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,18 @@ class Catalog:
             return None
         mask = np.asarray(allowed)
         if mask.dtype != bool:
+            if len(self) > 2 and mask.shape == (len(self),) and np.isin(mask, (0, 1)).all():
+                raise ValueError("`allowed` has a 0 or 1 for each item: give a mask as bools")
             return self._among(allowed)
         if mask.shape != (len(self),):
             raise ValueError(f"a mask needs a bool for each of {len(self)} items, not {mask.shape}")
         return mask
 
     def _among(self, ids: Any) -> np.ndarray:
-        ids = as_ids(list(ids) if isinstance(ids, set | frozenset) else ids)
+        ids = list(ids) if isinstance(ids, Set) else ids
+        if getattr(ids, "dtype", None) == np.dtype(object):  # string ids, as a search pads them
+            ids = ids[ids != -1]
+        ids = as_ids(ids)
         if not (len(ids) and len(self)):
             return np.zeros(len(self), bool)
         self._common_type("ids", ids)
@@ -104,6 +110,8 @@ def as_column(values: Any, name: str) -> np.ndarray:
         array = np.array(items).reshape(array.shape)
     if array.dtype.kind not in "biufU":
         raise TypeError(f"{name} must be strings, or numbers of up to 64 bits, not {array.dtype}")
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise ValueError(f"{name} hold NaN, at {np.argwhere(np.isnan(array))[0].tolist()}")
     return np.atleast_1d(array)
 
 

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from spdjax import storage
-from spdjax.codes import as_bytes
+from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Queries
 from spdjax.search import neighbors
 from spdjax.search.batches import batches, encoded
@@ -69,6 +69,9 @@ class Index:
     def __len__(self) -> int:
         return len(self._catalog)
 
+    def __repr__(self) -> str:
+        return f"Index({len(self)} items, {self.codes.shape[1]}-byte codes)"
+
     @property
     def codes(self) -> np.ndarray:
         """The packed codes in insertion order: read-only, like `ids` and `labels`."""
@@ -88,7 +91,7 @@ class Index:
 
     def add_codes(self, codes: ArrayLike, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
-        codes, engine = as_bytes(np.asarray(codes)), self._engine
+        codes, engine = as_rows(np.asarray(codes)), self._engine
         width = codes.shape[-1] if self.encoder is None else -(-self.encoder.bits // 8)
         if codes.shape[1:] != (width,) or not width:
             wanted = "bytes" if self.encoder is None else width

@@ -39,6 +39,8 @@ def vote(labels: np.ndarray) -> np.ndarray:
 def reordered(ids: np.ndarray, distances: ArrayLike, k: int) -> Found:
     """The `k` best of a shortlist by new `distances`. Ties keep the shortlist's order."""
     distances = np.asarray(distances)
+    if distances.dtype.kind not in "iuf":  # bfloat16
+        distances = distances.astype(np.float32)
     if distances.shape != ids.shape:
         raise ValueError(f"finer must return distances of shape {ids.shape}, not {distances.shape}")
     if (unknown := np.isnan(distances)).any():

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import UInt, UInt8
 
-from spdjax.codes import as_bytes
+from spdjax.codes import as_rows
 from spdjax.distances import Hamming, Lookup, Queries, SphericalHamming
 
 
@@ -29,8 +29,8 @@ def as_queries(queries: Any) -> Queries:
     if isinstance(queries, Lookup):
         return Lookup(queries.tables.astype(np.float32, copy=False))
     if isinstance(queries, Hamming | SphericalHamming):
-        return type(queries)(as_bytes(queries.codes))
-    return Hamming(as_bytes(queries))
+        return type(queries)(as_rows(queries.codes))
+    return Hamming(as_rows(queries))
 
 
 def check_match(queries: Queries, codes: UInt8[Any, "rows bytes"]) -> None:

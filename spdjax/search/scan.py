@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 
-from spdjax.codes import as_bytes
+from spdjax.codes import as_rows
 from spdjax.distances import Hamming, Lookup, Queries
 from spdjax.search.queries import (
     as_queries,
@@ -101,7 +101,7 @@ def top_k(
     This is a pure function, for use under `jit` and `vmap` with `k` static. `queries` is one of
     `spdjax.distances`, or codes. Short results end in row -1.
     """
-    queries, codes = as_queries(queries), as_bytes(codes)
+    queries, codes = as_queries(queries), as_rows(codes)
     check_match(queries, codes)
     check_k(k)
     if allowed is not None:

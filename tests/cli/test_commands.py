@@ -164,6 +164,34 @@ def test_mistakes_get_one_line(command, built, rng):
 def test_pictures_are_refused_by_a_model_of_features(command, built):
     spdjax.load(built / "model").replace(preprocessing=None).save("model")
     assert "trained on features" in command.error("classify", "model", built / "query.mp4")
+    np.save("frames.npy", data.load(built / "query.mp4", data.Preprocessing(size=6)).frames)
+    assert command.json("classify", "model", "frames.npy")["results"][0]["label"] == "side"
+    np.save("frames.npy", np.ones((4, 5)))
+    assert "frames.npy has 5 features" in command.error("classify", "model", "frames.npy")
+
+
+def test_an_unlabelled_path_costs_the_others_no_labels(command, built):
+    command.text("index", built / "model", built / "clips", built / "query.mp4", "-o", "index")
+    described = command.json("info", "index")
+    assert (described["sets"], described["labels"]) == (17, {"down": 8, "side": 8})
+
+
+def test_one_clip_a_class_is_still_classified(command, built):
+    for label in ("side", "slant"):
+        Path("clips", label).mkdir(parents=True)
+        shutil.copy(built / "query.mp4", f"clips/{label}")
+    result = command.json("evaluate", built / "model", "clips", "--report", "page.html")
+    assert (result["accuracy"], result["map"], result["skipped"]) == (0.5, None, 2)
+    assert "never learned 1 label of the queries, such as 'slant'" in result["summary"]
+    assert "no class has a second" in command.error("train", "clips", "-o", "m", "--holdout", 0.5)
+    assert "one frame at --step 9" in command.error("train", "clips", "-o", "m", "--step", 9)
+
+
+def test_a_single_picture_among_other_queries_is_pointed_out(built, capsys, tmp_path):
+    np.save(tmp_path / "photo.npy", np.zeros((1, 6, 6), np.uint8))
+    paths = built / "model", built / "query.mp4", tmp_path / "photo.npy"
+    assert main(["classify", *map(str, paths)]) == 0
+    assert "photo.npy has one frame" in capsys.readouterr().err
 
 
 def test_an_absent_accelerator_is_an_error(command, built):

@@ -133,3 +133,38 @@ def test_paths_without_sets(tmp_path):
         data.load(tmp_path / "notes.pdf")
     with pytest.raises(ValueError, match="holds no pictures"):
         data.load(tmp_path)
+
+
+def test_classes_may_have_the_names_of_frames_and_masks(clean):
+    shutil.copytree(clean / "cat", clean / "color")
+    shutil.copytree(clean / "cat", clean / "depth")
+    assert set(data.load(clean).labels) == {"cat", "color", "depth", "dog"}
+
+
+def test_masks_beside_clips_are_no_set(tmp_path, pixels, write_set, write_video):
+    write_video(tmp_path / "cat" / "1.mp4", pixels[0])
+    write_set(tmp_path / "cat" / "masks", pixels[1])
+    assert len(data.load(tmp_path)) == 1
+
+
+def test_other_pictures_below_a_set_are_not_taken_for_its_masks(tmp_path, pixels, write_set):
+    write_set(tmp_path, pixels[0])
+    trip = write_set(tmp_path / "trip", pixels[1, :2])
+    assert len(data.load(tmp_path)) == 1  # they have the names of its frames
+    (trip / "frame0.png").rename(trip / "beach.png")
+    with pytest.raises(ValueError, match=r"loose pictures.*trip"):
+        data.load(tmp_path)
+
+
+def test_a_link_to_a_missing_set_is_named(clean):
+    (clean / "cat" / "3").symlink_to("unplugged")
+    with pytest.raises(ValueError, match="3 is a link to nothing"):
+        data.load(clean)
+
+
+def test_each_of_several_paths_is_read_as_it_is_alone(clean, pixels, tmp_path):
+    np.savez(tmp_path / "two.npz", frames=pixels[:2], labels=[7, 8])
+    sets = data.load([clean, clean / "dog" / "1", tmp_path / "two.npz"])
+    assert sets.labels.tolist() == [*LABELS, "", "7", "8"]
+    assert sets.names[-1].endswith("two.npz#1")
+    np.testing.assert_array_equal(sets.frames, np.concatenate(pixels[[0, 1, 2, 3, 2, 0, 1]]))

@@ -14,6 +14,8 @@ ROWS = "dog/2,b,test\ncat/1,a,train\n"
         "\ufeffPath,Label,Split\r\n" + ROWS.replace("\n", "\r\n"),
         "sep=;\n" + ("path,label,split\n" + ROWS).replace(",", ";"),
         ("File name,Class,Split\n" + ROWS).replace(",", "\t"),
+        "Videos,,\nvideo,label,set\n" + ROWS,
+        'path;label;split;notes\n"""dog/2""";b;test;"one,\ntwo,"\ncat/1;a;train;\n',
         "My clips,,\n,,\npath,label,split\n" + ROWS + ",,\n\n",
         'id, split, notes, label, path,\n1, Test, "x, y", b, dog\\2,\n2, TRAIN,, "a", ./cat/1/ ,\n',
     ],
@@ -44,6 +46,8 @@ def test_optional_columns_and_absolute_paths(clean, tmp_path):
         ("cat/2,A,train", "line 4: 'A' is spelled 'a'"),
         ("./cat/1,b,test", "line 4: .* already listed on line 3"),
         ("cat,a,train", "line 4: .* holds 2 sets"),
+        ('cat/2,"a,train\ndog/1,b,test', "line 4: check its quotation marks"),
+        ("cat/2,a, or b,train", "line 4: .* more cells than the header"),
         ("cat/2,caf\xe9,train", "CSV UTF-8"),
     ],
 )

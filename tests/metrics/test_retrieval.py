@@ -151,3 +151,15 @@ def test_the_matrix_is_read_a_tile_at_a_time(monkeypatch, dtype):
 def test_bad_input_is_named(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         metrics.mean_average_precision(*arguments, **options)
+
+
+def test_values_that_cannot_be_ranked_or_matched_are_refused():
+    distances, labels = np.eye(2), [0, 1]
+    with pytest.raises(TypeError, match="Cannot cast"):
+        metrics.mean_average_precision(distances.astype(str), labels, labels)
+    with pytest.raises(ValueError, match="labels are NaN"):
+        metrics.mean_average_precision(distances, labels, [0, np.nan])
+    with pytest.raises(ValueError, match="radius must be a number"):
+        metrics.precision_within(distances, labels, labels, radius=np.nan)
+    with pytest.raises(TypeError, match="can never be equal"):
+        metrics.neighbor_recall([[1]], [["1"]])

@@ -215,3 +215,27 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     index.add(column(15), labels=["c"])
     assert (index.ids.tolist(), index.labels.tolist()) == ([0, 1, 2, 3, 4], list("ababc"))
     assert index.codes.ravel().tolist() == [0, 1, 3, 7, 15]
+
+
+def test_a_vector_of_uint64_has_a_code_in_each_word():
+    words = np.array([0, 1 << 40], np.uint64)
+    assert Index.from_codes(words).search(words[:1], 2)[0].tolist() == [[0, 1]]
+
+
+def test_padded_results_may_be_passed_back():
+    index = Index.from_codes(FOUR[:2], ["a", "b"])
+    _, ids = index.search(column(0), 2, allowed={"b": 0}.keys())
+    assert ids.tolist() == [["b", -1]]
+    assert index.remove(ids) == 1
+
+
+def test_slips_that_would_give_wrong_answers_are_refused():
+    with pytest.raises(ValueError, match="give a mask as bools"):
+        Index.from_codes(FOUR).search(column(0), allowed=[0, 0, 1, 1])
+    with pytest.raises(ValueError, match=r"labels hold NaN, at \[1\]"):
+        Index.from_codes(FOUR[:2], labels=[1, np.nan])
+    with pytest.raises(TypeError, match="no signs"):
+        from_signs([True, False])
+    for queries in (Hamming(np.zeros((1, 2), np.uint8)), Lookup(np.zeros((1, 2, 256)))):
+        with pytest.raises(ValueError, match="codes of 2 bytes, not 1"):
+            queries.to(FOUR)
