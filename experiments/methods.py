@@ -29,7 +29,7 @@ class Method(NamedTuple):
 
 def _baseline(fit: Callable[..., baselines.Baseline], train: data.Sets, test: data.Sets) -> Fitted:
     model = fit(train)
-    details = {"t": model.t} if isinstance(model, baselines.RMML) else None
+    details = {name: getattr(model, name) for name in ("t", "width") if hasattr(model, name)}
     return Fitted(model.embed(test), model.gallery, details=details)
 
 

@@ -21,6 +21,8 @@ Weight = Float[Array, "d width"]
 
 _SAME_CLASS, _OTHER_CLASS = 3, 1
 _HALVINGS = 20
+_WIDEST = 50
+_MOST_VALIDATED = 256
 
 
 class SPDML(Baseline):
@@ -28,6 +30,10 @@ class SPDML(Baseline):
 
     weight: Float[Any, "d width"]
     metric: str = struct.field(pytree_node=False)
+
+    @property
+    def width(self) -> int:
+        return self.weight.shape[1]
 
     @classmethod
     @linalg.lapack.single_threaded()
@@ -43,8 +49,7 @@ class SPDML(Baseline):
     ) -> "SPDML":
         """W draws each set toward its 3 nearest of its own class, and from its nearest other.
 
-        By default `width` is half the rank of a typical set, so that its frames, and not its
-        ridge, fill the smaller matrix; and at most 50.
+        By default two widths are fitted, and the training sets choose between them.
         """
         if metric not in ("airm", "stein"):
             raise ValueError(f"metric must be 'airm' or 'stein', not {metric!r}")
@@ -52,14 +57,16 @@ class SPDML(Baseline):
         if width is not None and not 1 <= width <= sets.features:
             raise ValueError(f"width must be from 1 to the {sets.features} features, not {width}")
         x = spectra.decompose(data.checked(sets))
-        if width is None:
-            width = int(np.clip(np.ceil(np.median(np.count_nonzero(x.excess, 1)) / 2), 1, 50))
         partners, signs = _graph(x, numbers, metric, progress)
         problem = {"x": x.factored(), "partners": partners, "signs": signs, "metric": metric}
-        start = jnp.eye(sets.features, width, dtype=x.shift.dtype)
-        w = _descend(partial(_cost, **problem), partial(_slope, **problem), start, steps, progress)
-        gallery = np.asarray(_project(x.factored(), w))
-        return cls(gallery, labels, sets.features, np.asarray(w), metric)
+        cost, slope = partial(_cost, **problem), partial(_slope, **problem)
+        models = []
+        for k in _default_widths(x) if width is None else [width]:
+            start = jnp.eye(sets.features, k, dtype=x.shift.dtype)
+            w = np.asarray(_descend(cost, slope, start, steps, progress))
+            gallery = np.asarray(_project(x.factored(), w))
+            models.append(cls(gallery, labels, sets.features, w, metric))
+        return models[0] if len(models) == 1 else _chosen(*models)
 
     def _embed(self, sets: data.Sets) -> Embeddings:
         return data.map_pooled(partial(_project, w=self.weight), sets)
@@ -67,6 +74,25 @@ class SPDML(Baseline):
     @linalg.lapack.single_threaded()
     def _compare(self, queries: Embeddings) -> Float[np.ndarray, "n train"]:
         return np.asarray(geometry.pairwise(queries, self.gallery, self.metric, squared=True))
+
+
+def _default_widths(x: spectra.Spectra) -> list[int]:
+    """Half the rank of a typical set, which its frames fill, and half the features."""
+    sizes = np.median(np.count_nonzero(x.excess, 1)), x.vectors.shape[-1]
+    return sorted({int(np.clip(np.ceil(size / 2), 1, _WIDEST)) for size in sizes})
+
+
+def _chosen(narrow: SPDML, wide: SPDML) -> SPDML:
+    """The narrow model, unless the wide one gives clearly more training sets a right neighbour."""
+    rows = np.random.default_rng(0).permutation(len(narrow.labels))[:_MOST_VALIDATED]
+
+    def hits(model: SPDML) -> np.ndarray:
+        table = np.array(model._compare(model.gallery[rows]))
+        table[np.arange(len(rows)), rows] = np.inf
+        return model.labels[table.argmin(1)] == model.labels[rows]
+
+    gain = hits(wide).astype(int) - hits(narrow)
+    return wide if gain.mean() > 2 * gain.std() / len(rows) ** 0.5 else narrow
 
 
 @jax.jit

@@ -153,8 +153,11 @@ def test_spdml_lowers_its_cost_with_an_orthonormal_weight(sets, metric, name):
     assert_allclose(weights[2].T @ weights[2], np.eye(6), atol=1e-5)
 
 
-def test_spdml_keeps_half_the_rank_of_a_set(sets):
-    assert SPDML.fit(sets.split()[0], steps=0).weight.shape == (12, 2)
+@pytest.mark.parametrize(("axis", "width"), [(0, 2), (5, 6)])
+def test_spdml_is_wide_only_where_that_helps(rng, axis, width):
+    labels = np.arange(32) % 2
+    frames = rng.normal(size=(32, 5, 12)) * (1 + 30 * labels[:, None, None] * np.eye(12)[axis])
+    assert SPDML.fit(data.ImageSets.from_arrays(frames, labels), steps=0).width == width
 
 
 def test_distances_in_blocks(rng, monkeypatch):
