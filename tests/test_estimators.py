@@ -38,6 +38,13 @@ def test_it_is_spdjax_fit(fitted, matrices):
     np.testing.assert_array_equal(spdjax.codes.pack(bits), hasher.encode(matrices[16:]))
 
 
+def test_loaded_sets_bring_their_labels(fitted, matrices):
+    sets = spdjax.data.Matrices(matrices[:16], labels=LABELS[:16])
+    np.testing.assert_array_equal(clone(fitted).fit(sets).predict(sets), fitted.predict(sets))
+    with pytest.raises(ValueError, match="no labels"):
+        clone(fitted).fit(matrices)
+
+
 def test_predictions(fitted, matrices):
     assert is_classifier(fitted)
     assert fitted.score(matrices[16:], LABELS[16:]) > 0.9

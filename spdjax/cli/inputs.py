@@ -81,15 +81,17 @@ def load_sets(
     if isinstance(sets, data.ImageSets):
         _check_lengths(sets)
     # Absolute names identify a set, and find its thumbnail, from any working folder.
-    return replace(sets, names=[os.path.abspath(name) for name in np.asarray(sets.names)])  # noqa: PTH100
+    names = [os.path.abspath(name) for name in np.asarray(sets.names)]  # noqa: PTH100
+    return replace(sets, names=np.array(names))
 
 
 def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool | None = None) -> data.Sets:
     """Sets that are treated as the model's training data was, and are of its kind."""
-    sets = load_sets(paths, model.preprocessing, labelled)
+    settings = model.preprocessing or data.Preprocessing()
+    sets = load_sets(paths, settings.replace(frames_axis=settings.frames_axis or "first"), labelled)
     first = Path(np.asarray(sets.names)[0])
     decoded = sets.preprocessing.size and first.exists() and not is_array_file(first)
-    if decoded and not (model.preprocessing and model.preprocessing.size):
+    if decoded and not settings.size:
         raise ValueError(
             f"{first} holds pictures, but the model was trained on features or matrices: give it "
             "a .npy, .npz or .mat file of those"

@@ -61,6 +61,8 @@ def run(options: argparse.Namespace) -> Result:
         options.size, options.color, options.equalize, options.step, options.frames_axis
     )
     everything = inputs.load_sets([options.data], preprocessing, labelled=True)
+    if isinstance(everything, data.Matrices) and preprocessing != data.Preprocessing():
+        raise ValueError(f"{options.data} holds matrices: leave out the options for frames")
     is_train = splits.training_mask(everything, options.holdout)
     sets = everything if is_train.all() else everything.take(is_train)
     held_out = len(everything) - len(sets)

@@ -78,14 +78,20 @@ def _part(variables: dict[str, Variable], name: str, side: bool | None, path: Pa
         return columns[_choose(found, path)] if found else None
 
     labels, offsets = column(_LABELS), column({"offsets"})
+    value, lengths = variables[name], columns.get("lengths")
+    if offsets is None and lengths is not None and lengths.sum() == len(value):
+        offsets = np.cumsum([0, *lengths])
     if offsets is None:
-        arrays = _unstack(variables[name], labels, is_matlab(path))
-    elif offsets.dtype.kind not in "iuf" or [offsets[0], offsets[-1]] != [0, len(variables[name])]:
+        arrays = _unpadded(_unstack(value, labels, is_matlab(path)), lengths, variables.get("mask"))
+    elif offsets.dtype.kind not in "iuf" or [offsets[0], offsets[-1]] != [0, len(value)]:
         raise ValueError(f"the offsets in {path} must run from 0 to the number of frames")
     else:
-        arrays = np.split(np.asarray(variables[name]), offsets[1:-1].astype(int))
+        arrays = np.split(np.asarray(value), offsets[1:-1].astype(int))
     if labels is not None and len(labels) != len(arrays):
-        raise ValueError(f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels")
+        raise ValueError(
+            f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels: give one "
+            "label a set, and `offsets` or `lengths` if the frames of all sets are in one array"
+        )
     names = columns.get("names")
     distinct = names is not None and len(set(names)) == len(names) == len(arrays)
     is_train = _split(columns, len(arrays), path) if side is None else None
@@ -104,6 +110,17 @@ def _unstack(value: Variable, labels: np.ndarray | None, matlab: bool) -> Any:
     if value.ndim == 2 or (holds_pictures(value) and (labels is None or len(labels) == 1)):
         return [value]
     return next((s for s in stacks if labels is not None and len(s) == len(labels)), stacks[0])
+
+
+def _unpadded(stack: Any, lengths: np.ndarray | None, mask: Variable | None) -> Any:
+    """Sets (n, frames, ...) without the frames that their `lengths` or their `mask` leave out."""
+    if not isinstance(stack, np.ndarray) or not len(stack) or is_symmetric(stack[0]):
+        return stack
+    if lengths is not None:
+        mask = np.arange(stack.shape[1]) < lengths[:, None]
+    if not isinstance(mask, np.ndarray) or mask.shape != stack.shape[:2]:
+        return stack
+    return [frames[kept] for frames, kept in zip(stack, mask.astype(bool), strict=True)]
 
 
 def _split(columns: dict[str, np.ndarray], count: int, path: Path) -> np.ndarray | None:

@@ -45,18 +45,21 @@ def load(
         `is_train`. A set's name is its path, or `file#name` for one of many in a file. If only
         some of several paths give labels, the other sets have the label "".
     """
+    if not isinstance(preprocessing, Preprocessing | None):
+        raise TypeError(f"expected a data.Preprocessing, such as a model's, not {preprocessing!r}")
     paths = [path] if isinstance(path, str | os.PathLike) else path
     found = [_find(Path(each).expanduser(), labelled) for each in paths]
     if not found:
         raise ValueError("there are no paths to load")
-    items, labels, is_train, names, axis = _joined([_contents(sources) for sources in found])
     settings = preprocessing or Preprocessing()
+    archives = [_contents(sources, settings.axes, len(found) > 1) for sources in found]
+    items, labels, is_train, names, axis = _joined(archives)
     columns: dict[str, Any] = {"names": names, "preprocessing": Preprocessing()}
     if labelled:
         columns |= {"labels": None if labels is None else as_labels(labels), "is_train": is_train}
 
     if axis is None and _are_matrices(items):
-        if not isinstance(items, np.ndarray) or np.iscomplexobj(items):
+        if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
             arrays = list(track(read_matrices(items, names), "Reading", progress, len(items)))
             shape = _common_shape([array.shape for array in arrays], names)
             items = _join(arrays).reshape(-1, *shape)
@@ -68,7 +71,7 @@ def load(
     settings = _settled(settings.replace(frames_axis=axis or settings.frames_axis), items, features)
     frames = read_frames(items, names, settings, features)
     arrays = list(track(frames, "Reading", progress, len(items)))
-    _common_shape([array.shape[1:] for array in arrays], names)
+    shape = _common_shape([array.shape[1:] for array in arrays], names)
     pixels = [array.dtype == np.uint8 for array in arrays]
     if any(pixels) and not all(pixels):
         raise ValueError(
@@ -76,7 +79,8 @@ def load(
             f"{names[pixels.index(False)]} does not: save both in one type"
         )
     offsets = np.cumsum([0, *map(len, arrays)])
-    columns["preprocessing"] = settings
+    plain = holds_pictures(arrays[0])  # pictures are known by their type
+    columns["preprocessing"] = settings.replace(axes=None if plain else len(shape))
     return ImageSets(_join(arrays), offsets, **columns)
 
 
@@ -102,17 +106,29 @@ def _find(path: Path, labelled: bool) -> list[Source]:
     return [Source(path, [str(path)])]
 
 
-def _contents(sources: list[Source]) -> Archive:
+def _contents(sources: list[Source], axes: int | None, among_others: bool) -> Archive:
     """The sets at one path, with their names. Only an array file that is alone may hold many."""
     first = sources[0]
     if len(sources) == 1 and is_stored(first) and first.label is None:
         archive = read_archive(Path(first.files[0]))
-        count = len(archive.arrays)
-        parts = range(count) if archive.names is None else archive.names
-        names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-        return archive._replace(names=names)
+        if not (count := len(archive.arrays)):
+            raise ValueError(f"{first.path} holds no sets")
+        if not _is_one_set(archive, axes, among_others):
+            parts = range(count) if archive.names is None else archive.names
+            names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
+            return archive._replace(names=names)
     paths, _, labels, sides = zip(*sources, strict=True)
     return Archive(sources, _column(labels), _column(sides), [*map(str, paths)])
+
+
+def _is_one_set(archive: Archive, axes: int | None, among_others: bool) -> bool:
+    """Whether a bare array, such as (a, b, c), is `a` frames of one set, and not `a` sets."""
+    stack = archive.arrays
+    if not isinstance(stack, np.ndarray) or archive.labels is not None:
+        return False
+    if axes:
+        return stack.ndim == axes + 1
+    return among_others and stack.dtype != np.uint8 and not is_symmetric(stack[0])
 
 
 def _column(values: Sequence[Any]) -> np.ndarray | None:

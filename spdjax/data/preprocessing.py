@@ -25,6 +25,8 @@ class Preprocessing(Record):
             None, it is the first in NumPy files, and the one that varies in MATLAB files.
         embedded: A function turned the frames into features. `load` sets this, and then refuses
             to read pictures without such a function.
+        axes: The number of axes in a frame of features. `load` sets this, and then knows an
+            array with one axis more for a single set.
     """
 
     size: tuple[int, ...] | int | None = struct.field(pytree_node=False, default=None)
@@ -33,6 +35,7 @@ class Preprocessing(Record):
     step: int = struct.field(pytree_node=False, default=1)
     frames_axis: str | None = struct.field(pytree_node=False, default=None)
     embedded: bool = struct.field(pytree_node=False, default=False)
+    axes: int | None = struct.field(pytree_node=False, default=None)
 
     def __post_init__(self) -> None:
         if self.size is not None:

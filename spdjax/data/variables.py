@@ -85,4 +85,4 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Variable]]:
         single = all(cell.size == 1 for cell in cells)
         yield name, np.array([cell.item() for cell in cells]) if single else cells
     elif isinstance(value, np.ndarray):
-        yield name, value
+        yield name, np.strings.decode(value, "utf-8") if value.dtype.kind == "S" else value

@@ -141,6 +141,7 @@ def test_mistakes_get_one_line(command, built, rng):
     Path("broken\n\x1b[2J.mp4").write_text("not a video")
     np.save("wide.npy", rng.random((5, 7)))
     np.save("photo.npy", np.zeros((1, 6, 6), np.uint8))
+    np.savez("matrices.npz", X=[np.eye(3)] * 2, y=[0, 1])
     shutil.copytree(clips / "side", "one/side")
     for arguments, message in [
         (["train", "absent", "-o", "m"], "no file or folder absent"),
@@ -150,6 +151,7 @@ def test_mistakes_get_one_line(command, built, rng):
         (["train", "one", "-o", "m"], "only 'side'"),
         (["train", clips, "-o", "m", "--size", 500], "limit is 4,096"),
         (["train", clips, "-o", "m", "--dims", "9,3"], "400 features"),
+        (["train", "matrices.npz", "-o", "m", "--size", 8], "leave out the options for frames"),
         (["search", model, query], "not an index"),
         (["search", query, index], "not a spdjax file"),
         (["search", "absent", query], "absent: No such file"),

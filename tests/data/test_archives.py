@@ -248,3 +248,34 @@ def test_real_data(real_data, name, count, features, classes, training):
     sets = data.load(real_data / name)
     assert (len(sets), sets.features, len(set(sets.labels))) == (count, features, classes)
     assert training == (None if sets.is_train is None else sets.is_train.sum())
+
+
+def test_a_query_file_is_read_as_the_training_files_were(tmp_path, rng):
+    skeletons = rng.normal(size=(2, 9, 5, 3))  # frames of five joints
+    files = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for file, frames in zip(files, skeletons, strict=True):
+        np.save(file, frames)
+    training = data.load(tmp_path)
+    assert training.lengths.tolist() == data.load(files).lengths.tolist() == [9, 9]
+    np.testing.assert_array_equal(data.load(files[1], training.preprocessing).frames, training[1])
+
+
+@pytest.mark.parametrize("form", ["joined", "padded", "masked"])
+def test_lengths_and_masks_leave_no_padding_in_a_set(tmp_path, rng, form):
+    padded, lengths = rng.normal(size=(3, 6, 4)).astype(np.float32), np.array([6, 2, 5])
+    mask = np.arange(6) < lengths[:, None]
+    extent = {"mask": mask} if form == "masked" else {"lengths": lengths}
+    np.savez(tmp_path / "sets.npz", frames=padded[mask] if form == "joined" else padded, **extent)
+    sets = data.load(tmp_path / "sets.npz")
+    np.testing.assert_array_equal(sets.lengths, lengths)
+    np.testing.assert_array_equal(sets.frames, padded[mask])
+
+
+def test_big_endian_matrices_and_labels_of_bytes(tmp_path):
+    matrices = np.array([np.eye(3), 2 * np.eye(3)], ">f8")
+    np.savez(tmp_path / "sets.npz", X=matrices, y=["é".encode(), b"b"])
+    sets = data.load(tmp_path / "sets.npz")
+    np.testing.assert_array_equal(sets.matrices, matrices)
+    assert sets.labels.tolist() == ["é", "b"]
+    with pytest.raises(TypeError, match=r"expected a data\.Preprocessing"):
+        data.load(tmp_path / "sets.npz", 20)
