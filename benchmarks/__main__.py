@@ -9,10 +9,12 @@ from benchmarks import results
 from benchmarks.timing import Options
 from spdjax import devices
 
+_NOT_SUITES = {"__main__", "limits", "memory", "results", "sets", "timing", "torch_network"}
+
 
 def main() -> None:
     modules = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
-    suites = sorted(modules - {"__main__", "memory", "results", "sets", "timing", "torch_network"})
+    suites = sorted(modules - _NOT_SUITES)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; by default all")
     parser.add_argument("--quick", action="store_true", help="fewer and smaller rows")

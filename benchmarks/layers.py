@@ -48,12 +48,12 @@ def _spd(count: int, d: int) -> np.ndarray:
     return frames.mT @ frames / (2 * d) + np.eye(d, dtype=np.float32) / 10
 
 
-def _layer(layer: Any, peer: torch.nn.Module, x: Any) -> Row:
+def _layer(layer: Any, peer: Any, x: Any) -> Row:
     """The output, and the gradients of its sum of squares."""
     variables = layer.init(jax.random.key(0), x)
     peer.to(torch_device())
     if isinstance(layer, nn.BiMap):
-        peer.weight.data[:] = torch.tensor(np.asarray(variables["params"]["stiefel"]))  # type: ignore[index]
+        peer.weight.data[:] = torch.tensor(np.asarray(variables["params"]["stiefel"]))
     tensor = torch.tensor(x, device=torch_device(), requires_grad=True)
 
     def loss(variables: Any, x: jax.Array) -> tuple[jax.Array, jax.Array]:

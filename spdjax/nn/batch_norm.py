@@ -42,7 +42,7 @@ class SPDBatchNorm(nn.Module):
         running_mean = self.variable("batch_stats", "mean", jnp.eye, d, dtype=x.dtype)
         bias = linalg.sym(self.param("bias", nn.initializers.zeros, (d, d), x.dtype))
 
-        mean = running_mean.value
+        mean = jnp.asarray(running_mean.value)
         if not frozen:
             mean = geometry.mean(self._whole(x).reshape(-1, d, d), metric=self.metric)
         if updating:

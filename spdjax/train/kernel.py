@@ -72,7 +72,7 @@ class Components(NamedTuple):
 
 
 @jax.jit
-def _centred_eigh(gram: Array) -> tuple[Array, Array, Array]:
+def _centred_eigh(gram: Array) -> tuple[Array, ...]:
     mean = gram.mean(0)
     return *jnp.linalg.eigh(gram - mean - (mean - mean.mean())[:, None]), mean
 

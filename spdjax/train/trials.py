@@ -32,7 +32,8 @@ def best_trial(
         ridge = best_ridge(components, share.labels[rows])
         return Trial(ridge, embedding, z, sharpness, kernel, components)
 
-    trials, first = [], sharpness or _FIRST_SHARPNESS
+    trials: list[Trial] = []
+    first = sharpness or _FIRST_SHARPNESS
     for mean_weight in (0.0, 1.0) if with_mean else (None,):
         embedding = Embedding.fit(share, rows, width, mean_weight)
         z = share.collect(embedding.of, rows)
