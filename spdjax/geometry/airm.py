@@ -71,7 +71,9 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
         return average(matmul(matmul(u, inner), u.mT), lax.stop_gradient(weights))
 
     descent = average(_known_log(white, logs, u), weights)
-    step, _ = cg(hessian, descent, tol=float(jnp.finfo(x.dtype).eps) ** 0.5, maxiter=30)
+    distance = lax.stop_gradient(jnp.abs(descent).max())  # far from the mean, a rough step will do
+    tolerance = jnp.clip(distance / 10, jnp.finfo(x.dtype).eps ** 0.5, 0.03)
+    step, _ = cg(hessian, descent, tol=tolerance, maxiter=30)
     return sandwich(root, expm(step))
 
 

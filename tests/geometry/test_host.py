@@ -7,7 +7,9 @@ from pyriemann.geometry.distance import pairwise_distance
 from spdjax import geometry
 from spdjax.geometry import host
 
-METRICS = pytest.mark.parametrize(("metric", "name"), [("airm", "riemann"), ("logeuclid",) * 2])
+METRICS = pytest.mark.parametrize(
+    ("metric", "name"), [("airm", "riemann"), ("logeuclid",) * 2, ("stein", "logdet")]
+)
 
 
 def awkward(rng, d):

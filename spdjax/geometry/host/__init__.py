@@ -28,7 +28,7 @@ def suits(metric: str, stacks: list[Array]) -> bool:
     except jax.errors.ConcretizationTypeError:  # under jit, vmap or grad
         return False
     return (
-        metric in ("airm", "logeuclid")
+        metric in ("airm", "logeuclid", "stein")
         and platforms == {"cpu"}
         and all(x.ndim == 3 and x.shape[-1] <= _WIDEST for x in stacks)
         and len(stacks[-1]) >= _FEWEST
@@ -41,6 +41,8 @@ def table(metric: str, *stacks: Array) -> Float[Array, "n m"]:
 
     if metric == "logeuclid":
         return _euclidean(*(_logs(np.asarray(x)) for x in stacks))
+    if metric == "stein":
+        return jax.device_put(_divergences(*map(np.asarray, stacks)))
     with lapack.single_threaded():
         whiteners, roots = jax.device_get(_factors(stacks[0], stacks[-1]))
     squares = np.zeros((len(whiteners), len(roots)), roots.dtype)
@@ -55,6 +57,21 @@ def _logs(x: Stack) -> Float[np.ndarray, "n d*(d+1)/2"]:
     logs = np.empty((n, d * (d + 1) // 2), x.dtype)
     _on_every_core(kernels.logarithms, x, logs)
     return logs
+
+
+def _divergences(*stacks: Stack) -> Float[np.ndarray, "n m"]:
+    from spdjax.geometry.host import kernels
+
+    def of_sums(a: Stack, b: Stack, within: bool = False) -> Float[np.ndarray, "n m"]:
+        logs = np.zeros((len(a), len(b)))
+        _on_every_core(kernels.log_determinants, np.array(a), np.array(b), within, logs)
+        return logs + logs.T if within else logs
+
+    own = [of_sums(np.zeros_like(x[:1]), 2 * x) for x in stacks]
+    squares = of_sums(stacks[0], stacks[-1], len(stacks) == 1) - (own[0].T + own[-1]) / 2
+    if len(stacks) == 1:
+        np.fill_diagonal(squares, 0)
+    return np.maximum(squares, 0).astype(stacks[0].dtype)
 
 
 def _on_every_core(kernel: Callable[..., None], *arguments: object) -> None:

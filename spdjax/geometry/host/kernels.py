@@ -117,3 +117,28 @@ def _squared_logs(values: np.ndarray, eps: float) -> float:
     for value in values:
         total += math.log(values.dtype.type(eps * values.max()) if value <= 0 else value) ** 2
     return total
+
+
+@_kernel
+def log_determinants(
+    a: np.ndarray, b: np.ndarray, within: bool, table: np.ndarray, worker: int, workers: int
+) -> None:
+    """Write logdet(A + B) for each pair, by LDLᵀ; `within` a stack, only above the diagonal."""
+    m, d, _ = b.shape
+    packed, values = _scratch(d, d, b), _scratch(2, d, b)
+    addend, work, lower = as_lanes(packed), as_lanes(values), as_lanes(_scratch(d, d, b))
+    pivots, scaled = work[0], work[1]
+    for first in range(0, m, WIDTH):
+        _gather(b, first, packed)
+        for row in range(worker, min(first + WIDTH, m) if within else len(a), workers):
+            for i in range(d):
+                for j in range(i + 1):
+                    total = addend[i, j] + a[row, i, j]
+                    for k in range(j):
+                        total -= scaled[k] * lower[j, k]
+                    if j < i:
+                        scaled[j], lower[i, j] = total, total / pivots[j]
+                pivots[i] = total
+            for lane in range(max(row + 1 - first, 0) if within else 0, min(WIDTH, m - first)):
+                for i in range(d):
+                    table[row, first + lane] += math.log(np.float64(values[0, i, lane]))
