@@ -1,13 +1,15 @@
 """The `spdjax` command. Each subcommand is a module with `configure(parser)` and `run(options)`."""
 
+import _thread
 import argparse
 import io
 import json
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jax
 import platformdirs
@@ -102,3 +104,12 @@ def _set_up_process() -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.unraisablehook = _interrupt_again
+
+
+def _interrupt_again(dropped: Any) -> None:
+    """Python drops a Ctrl-C that lands in a garbage collector's callback, and JAX has busy ones."""
+    if dropped.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(dropped)

@@ -1,5 +1,6 @@
 """The variables in NumPy and MATLAB files. Nothing is unpickled."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -27,12 +28,9 @@ def read_variables(path: Path) -> dict[str, Variable]:
     try:
         return dict(_flatten("", _matlab(path) if is_matlab(path) else _numpy(path)))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        pickled = "allow_pickle=False" in str(error) or "Python objects" in str(error)
-        cause = (
-            "it holds Python objects: save plain arrays" if pickled else f"it is damaged ({error})"
-        )
-        if "pickled (object) data" in str(error):  # NumPy's guess about any foreign file
-            cause = "it is not a NumPy file"
+        cause = f"it is damaged ({error})"
+        if re.search("pickle|Python objects", str(error)):  # NumPy's own advice is to unpickle it
+            cause = "it holds Python objects, or is not a NumPy file: save plain arrays"
         raise ValueError(f"cannot read {path}: {cause}") from error
 
 

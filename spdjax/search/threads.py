@@ -24,7 +24,8 @@ def parallel_map(function: Callable[[S], T], tasks: Sequence[S], threads: int) -
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[i] for i in range(len(tasks))]
+    del function, queue  # a cancelled helper holds `work` until the pool comes to it
+    return [results.pop(i) for i in range(len(tasks))]
 
 
 @functools.cache

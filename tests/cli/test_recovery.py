@@ -47,6 +47,21 @@ def test_the_same_command_ends_with_the_unbroken_model(
     )
 
 
+def test_an_interruption_that_lands_in_a_finaliser_still_stops_the_command(process):
+    prelude = """
+import signal, time, weakref
+from spdjax.cli import info
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def run(options):
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    for _ in range(600):
+        time.sleep(0.1)
+info.run = run
+"""
+    stopped = process("info", "anything", prelude=prelude)
+    assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
+
+
 def test_a_full_disk_leaves_the_earlier_file_whole(command, process, built):
     earlier = (built / "index").read_bytes()
     Path("index").write_bytes(earlier)
