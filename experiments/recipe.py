@@ -19,7 +19,6 @@ from spdjax.distances import Hamming
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "without the mean frame": {"keep_mean": False},
-    "without excerpts": {"excerpts": False},
     "linear kernel": {"sharpness": 0.001},
     "untrained classifier": {"learning_rate": 1e-9},
     "class bits only": {"class_bits": 64},

@@ -71,7 +71,7 @@ def fit(
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):
         plan = chosen.plan(share, seed)
-    feed = Feed(plan.source, plan.share, chosen.batch_size, seed)
+    feed = Feed(plan.source, share, chosen.batch_size, seed)
     state = keeper.resume(loop.initial_state(plan))
     state = loop.train(plan, state, feed, keeper.keep, progress)
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))

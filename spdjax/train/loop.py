@@ -17,7 +17,6 @@ from spdjax import nn
 from spdjax.progress import track
 from spdjax.train.feed import Batch, Feed, Source, place
 from spdjax.train.hasher import Network
-from spdjax.train.share import Share
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
@@ -36,7 +35,6 @@ class Plan(NamedTuple):
     model: Callable[[Any], nn.Output]  # a pytree of the weights to train
     objective: Objective
     source: Source
-    share: Share  # with a label for each row of the source
     epochs: int
     finish: Callable[[Any], Network]  # from the trained model
     chosen: dict[str, Any]  # the settings that followed the data

@@ -65,7 +65,7 @@ class PaperRecipe(Recipe):
         blank = PaperNetwork(None, dims, bits, len(share.classes), float(self.eps))
         objective = _Objective(self.learning_rate, self.alpha, self.beta, self.pair_reduction)
         network = _initialised(blank, jax.random.key(seed), source.take(np.arange(1)))
-        return Plan(network, objective, source, share, self.epochs, _same, {"dims": dims})
+        return Plan(network, objective, source, self.epochs, _same, {"dims": dims})
 
 
 def default_dims(width: int) -> tuple[int, ...]:

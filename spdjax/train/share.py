@@ -1,7 +1,7 @@
 """The training data as one process sees it: its own sets, and everybody's labels."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -57,11 +57,6 @@ class Share:
         """`fn` of the sets at ascending `rows`, wherever they are held."""
         results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
         return np.concatenate(self.gather(np.concatenate(results)))
-
-    def repeating(self, rows: Int[np.ndarray, " m"]) -> Self:
-        """The labels and their owners, after a copy of each of `rows` is put before it."""
-        labels = np.insert(self.labels, rows, self.labels[rows])
-        return replace(self, labels=labels, starts=self.starts + np.searchsorted(rows, self.starts))
 
     def sample(self, count: int, seed: int) -> Int[np.ndarray, " m"]:
         """Up to `count` ascending rows, with every class in proportion and none left out."""

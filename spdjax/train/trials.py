@@ -6,10 +6,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from spdjax.train.embedding import Embedding
-from spdjax.train.kernel import Components, Kernel, Ridge, best_ridge
+from spdjax.train.kernel import Affine, Components, Kernel, Ridge, best_ridge
 from spdjax.train.share import Share
 
 _FIRST_SHARPNESS, _OTHER_SHARPNESSES = 0.3, (0.1, 1.0, 3.0)
+
+
+class Solution(NamedTuple):
+    kernel: Kernel
+    projection: Affine  # to components, scaled so that a loss is about as steep in each
+    layer: Affine  # from those to logits
+    stiffness: Float[np.ndarray, " components"]  # the ridge's penalty on each one's weights
 
 
 class Trial(NamedTuple):
@@ -19,6 +26,19 @@ class Trial(NamedTuple):
     sharpness: float
     kernel: Kernel
     components: Components
+
+    def extended(self, z: np.ndarray, labels: Int[np.ndarray, " anchors"]) -> Solution:
+        """Ridge regression with these settings, on the anchors `z`, of which the first are ours."""
+        kernel, components = self.kernel, self.components
+        if len(z) > len(self.z):
+            kernel = kernel.replace(anchors=z - kernel.centre)
+            components = Components.of(kernel(z))
+        penalty = self.ridge.penalty * self.components.scale / components.scale
+        stretch = np.sqrt(len(z) / (components.values + penalty))
+        targets = ((labels[:, None] == np.unique(labels)) * self.ridge.gain).astype(z.dtype)
+        shrinking = np.sqrt(components.values) * stretch / len(z)
+        layer = Affine(shrinking[:, None] * (components.vectors.T @ targets), targets.mean(0))
+        return Solution(kernel, components.projection(stretch), layer, penalty * stretch**2)
 
 
 def best_trial(

@@ -2,13 +2,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
-import spdjax
 from spdjax.cli import main
 
 TRAINING = ["--size", "6", "--epochs", "30", "--bits", "16"]
@@ -75,7 +73,7 @@ def command(capsys, tmp_path, monkeypatch):
 def process(tmp_path_factory):
     """Starts `python -m spdjax`, after a `prelude` of Python, with a private compilation cache."""
     environment = os.environ | {
-        "PYTHONPATH": str(Path(spdjax.__file__).parents[1]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.mktemp("compiled")),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }

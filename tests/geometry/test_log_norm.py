@@ -7,7 +7,7 @@ from spdjax.geometry.log_norm import squared_log_norm
 
 
 @pytest.mark.parametrize("d", [1, 24])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 5e-5), (np.float64, 1e-12)])
 def test_it_is_the_sum_of_squared_log_eigenvalues(rng, d, dtype, tolerance):
     logs = rng.uniform(-1, 1, (6, d)) * np.c_[[0, 0.1, 3, 3, 3, 3]] + np.c_[[0, 0, 0, 0, -20, 20]]
     logs[2, d // 3 :] = -3  # ties

@@ -4,13 +4,11 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
-import spdjax
 from spdjax import Index
 
 CODES = np.random.default_rng(0).integers(0, 256, (1500, 1), np.uint8)
@@ -24,7 +22,7 @@ def test_two_processes_answer_as_one(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     environment = {name: x for name, x in os.environ.items() if "proxy" not in name.lower()}
-    environment |= {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(Path(spdjax.__file__).parents[1])}
+    environment |= {"JAX_PLATFORMS": "cpu", "PYTHONPATH": os.pathsep.join(sys.path)}
     commands = [[sys.executable, __file__, address, str(process)] for process in range(2)]
     workers = [subprocess.Popen(x, cwd=tmp_path, env=environment) for x in commands]
     try:

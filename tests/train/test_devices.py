@@ -14,7 +14,7 @@ from spdjax.train.share import Share
 def first_steps(sets, recipe):
     share = Share.of(sets, None, None)
     plan = RECIPES[recipe].plan(share, 0)
-    inputs, batches = next(feed.Feed(plan.source, plan.share, 10, 0).epoch(0))
+    inputs, batches = next(feed.Feed(plan.source, share, 10, 0).epoch(0))
     state = loop.initial_state(plan)
     return plan, jax.device_put((plan.objective, state.model, state.optimiser, inputs, batches))
 

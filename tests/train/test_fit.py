@@ -80,7 +80,7 @@ def test_the_default_reads_the_mean_when_only_that_differs(rng):
 
 def test_the_default_learns_from_sets_beyond_its_anchors(problem):
     train, test = problem
-    hasher = spdjax.fit(train, anchors=12, excerpts=False)
+    hasher = spdjax.fit(train, anchors=12)
     assert len(hasher.network.kernel.anchors) == 12
     assert np.mean(hasher.predict(test) == test.labels) > 0.85
 

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -57,6 +58,12 @@ def launch(folder, fate):
     finally:
         for worker in workers:
             worker.kill()
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs JAX's collectives on the CPU")

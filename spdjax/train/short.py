@@ -1,0 +1,54 @@
+"""A second classifier, for sets with fewer frames than the training sets.
+
+Their covariances have a lower rank, which the first would mistake for a sign of some class. This
+one also learns from short excerpts of the training sets.
+"""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from spdjax import data, linalg
+from spdjax.storage import Record
+from spdjax.train.kernel import Affine, Kernel
+from spdjax.train.share import Share
+from spdjax.train.trials import Trial
+
+
+class ShortSets(Record):
+    limit: Any  # a set with fewer frames is short
+    kernel: Kernel  # on the excerpts
+    classifier: Affine  # of the responses to the tried sets, and then to their excerpts
+
+    @classmethod
+    def fit(cls, share: Share, tried: Int[np.ndarray, " m"], trial: Trial, seed: int) -> Self:
+        own, first = share.own(tried).tolist(), share.starts[share.process]
+        excerpts = [_excerpt(share.sets[row], [seed, first + row]) for row in own or [0]]
+        z = trial.embedding.of(data.ImageSets.from_arrays(excerpts))[: len(own)]
+        z = np.concatenate([trial.z, *share.gather(z)])
+        kernel, projection, layer, _ = trial.extended(z, np.tile(share.labels[tried], 2))
+        lengths = np.concatenate(share.gather(np.array([len(frames) for frames in share.sets])))
+        on_excerpts = kernel.replace(anchors=kernel.anchors[len(tried) :])
+        return cls(2 / 3 * np.quantile(lengths, 0.05), on_excerpts, projection.then(layer))
+
+    def __call__(
+        self,
+        x: linalg.Factored,
+        z: Float[Array, "n features"],
+        responses: Float[Array, "n anchors"],
+        logits: Float[Array, "n classes"],
+    ) -> Float[Array, "n classes"]:
+        """`logits`, with those of the short sets replaced."""
+        frames = x.factor.any(-1).sum(-1, keepdims=True)  # rows of padding are zero
+        both = jnp.concatenate([responses[:, : len(self.kernel.anchors)], self.kernel(z)], -1)
+        return jnp.where(frames < self.limit, self.classifier(both), logits)
+
+
+def _excerpt(frames: np.ndarray, seed: list[int]) -> np.ndarray:
+    """From one frame to half of them, close together or far apart."""
+    rng = np.random.default_rng(seed)
+    count = int((len(frames) / 2 + 1) ** rng.random())
+    stride = int((len(frames) // count) ** rng.random())
+    return frames[rng.integers(len(frames) - (count - 1) * stride) :: stride][:count]
