@@ -25,7 +25,7 @@ def _count_bits(words: np.ndarray, rounds: int) -> np.ndarray:
     for query in numba.prange(rounds):
         total = np.uint64(0)
         for place in range(len(words)):
-            total += _popcount(words[place] ^ np.uint64(query))
+            total += _popcount(words[place] ^ np.uint64(query))  # type: ignore[call-arg]
         totals[query] = total
     return totals
 

@@ -1,4 +1,8 @@
-"""The choice of accelerator, for commands. Library calls use JAX's default device."""
+"""The choice of accelerator. Commands make it; library calls use JAX's default device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 
@@ -23,3 +27,18 @@ def current() -> jax.Device:
     """The device that new arrays land on."""
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
+
+
+def program(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for a function with many products, which is never called under another `jit`.
+
+    On a GPU it leaves the products to cuBLAS: tuning Triton's takes far longer, and gains nothing.
+    """
+    plain = jax.jit(fn, **options)
+    on_gpu = jax.jit(fn, compiler_options={"xla_gpu_enable_triton_gemm": False}, **options)
+
+    @functools.wraps(fn)
+    def run(*arguments: Any) -> Any:
+        return (on_gpu if current().platform == "gpu" else plain)(*arguments)
+
+    return run

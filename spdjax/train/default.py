@@ -11,7 +11,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float
 
-from spdjax import data, linalg, losses, nn
+from spdjax import data, devices, linalg, losses, nn
 from spdjax.data.pooling import Pooled
 from spdjax.storage import Record
 from spdjax.train import bits
@@ -153,6 +153,6 @@ def _width(sets: int, features: int) -> int:
     return min(features, max(48, min(round(3 * math.sqrt(sets)), 96)))
 
 
-@jax.jit
+@devices.program
 def _inputs(embedding: Embedding, kernel: Kernel, projection: Affine, x: Pooled) -> Array:
     return projection(kernel(embedding(x)))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from spdjax import data, linalg
+from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled, pooled_batches
 from spdjax.storage import Record
 from spdjax.train.share import Share
@@ -73,7 +73,7 @@ class Embedding(Record):
         return data.map_pooled(lambda x: _embed(self, x), sets, keep_mean=self.keep_mean)
 
 
-_embed = jax.jit(Embedding.__call__)
+_embed = devices.program(Embedding.__call__)
 
 
 @jax.jit

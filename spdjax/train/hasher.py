@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Shaped, UInt8
 
-from spdjax import codes, data, nn
+from spdjax import codes, data, devices, nn
 from spdjax.data.pooling import Pooled
 from spdjax.distances import Hamming
 from spdjax.storage import Record
@@ -113,7 +113,7 @@ def frame_range(sets: data.Sets) -> str | None:
     return "large" if (np.abs(sample) > 2).any() else "small"
 
 
-@jax.jit
+@devices.program
 def _apply(network: Network, x: Pooled) -> tuple[Array, Array]:
     out = network(x)
     return out.features, jax.nn.softmax(out.logits)

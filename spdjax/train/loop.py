@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -13,7 +12,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
-from spdjax import nn
+from spdjax import devices, nn
 from spdjax.progress import track
 from spdjax.train.feed import Batch, Feed, Source, place
 from spdjax.train.hasher import Network
@@ -62,7 +61,7 @@ def train(
             sums: list[Any] = []
             for inputs, batches in feed.epoch(epoch):
                 jax.block_until_ready(sums[-1:])  # one step in flight bounds the memory
-                *weights, result = steps(objective, *weights, inputs, batches, mesh)
+                *weights, result = _compiled_steps(objective, *weights, inputs, batches, mesh)
                 sums.append(result)
             means = np.sum(jax.device_get(sums), 0) / len(feed.share.labels)
             if not np.isfinite(means).all():
@@ -79,7 +78,6 @@ def train(
     return jax.device_get(state)
 
 
-@partial(jax.jit, static_argnames="mesh")
 def steps(
     objective: Objective,
     model: Any,
@@ -115,6 +113,9 @@ def steps(
     (model, optimiser), sums = lax.scan(step, (model, optimiser), batches)
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(model)]).all()
     return model, optimiser, jnp.where(finite, sums.sum(0), jnp.nan)
+
+
+_compiled_steps = devices.program(steps, static_argnames="mesh")
 
 
 def _start(objective: Objective, model: Any) -> optax.OptState:

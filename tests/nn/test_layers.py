@@ -51,6 +51,13 @@ def test_bimaps(layer, formula, x):
     assert_allclose(y, np.einsum(formula, w, x, w), atol=1e-5)
 
 
+def test_a_wide_bimap(rng):
+    x = np.float32(rng.normal(size=(60, 60)))
+    y, variables = jax.jit(nn.BiMap(50).init_with_output)(KEY, x + x.T)
+    w = np.asarray(variables["params"]["stiefel"])
+    assert_allclose(y, w.T @ (x + x.T) @ w, atol=1e-4)
+
+
 def test_dropout_removes_whole_features_and_stays_definite(x):
     layer = nn.SPDDropout(0.5, eps=1e-3)
     assert_allclose(layer.apply({}, x, deterministic=True), x)

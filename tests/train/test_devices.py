@@ -40,7 +40,7 @@ def test_training_and_encoding_lower_for_accelerators(problem, settings, platfor
 def test_a_step_transfers_nothing(problem, settings):
     _, arguments = first_steps(problem[0], settings["recipe"])
     with jax.transfer_guard("disallow_explicit"):
-        sums = loop.steps(*arguments)[2]
+        sums = jax.jit(loop.steps)(*arguments)[2]
     assert np.isfinite(sums).all()
 
 
