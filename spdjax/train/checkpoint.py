@@ -15,6 +15,7 @@ from spdjax.train.share import Share
 
 class Checkpoint(storage.Record):
     fingerprint: str
+    start: Any  # computed again, it could round differently, and no longer fit the leaves
     leaves: list[Any]
 
 
@@ -38,15 +39,21 @@ class Keeper:
                     f"{path} is from a run with other data or settings: restore them, or delete it"
                 )
 
+    @property
+    def start(self) -> Any:
+        return self.saved and self.saved.start
+
     def resume(self, fresh: State) -> State:
         """The saved state, or else `fresh`."""
         if self.saved is None:
             return fresh
         return jax.tree.unflatten(jax.tree.structure(fresh), self.saved.leaves)
 
-    def keep(self, state: State) -> None:
+    def keep(self, start: Any, state: State) -> None:
         if self.path is not None and self.share.process == 0:
-            Checkpoint(self.fingerprint, jax.device_get(jax.tree.leaves(state))).save(self.path)
+            Checkpoint(self.fingerprint, start, jax.device_get(jax.tree.leaves(state))).save(
+                self.path
+            )
 
 
 def _fingerprint(share: Share, settings: dict) -> str:

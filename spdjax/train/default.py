@@ -83,47 +83,62 @@ class DefaultRecipe(Recipe):
         if self.class_bits not in (None, *range(self.bits + 1)):
             raise ValueError(f"class_bits must be from 0 to {self.bits}, not {self.class_bits}")
 
-    def plan(self, share: Share, seed: int) -> Plan:
+    def plan(self, share: Share, seed: int, start: "Start | None" = None) -> Plan:
+        start = start or self._start(share, seed)
+        network, n = jax.device_put(start.network), len(share.labels)
+        inputs = data.map_pooled(
+            lambda x: _inputs(network, x), share.sets, keep_mean=network.keep_mean
+        )
+        steps = math.ceil(n / self.batch_size)
+        epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
+        rate = self.learning_rate * start.gain / math.sqrt(start.layer.weights.size)
+        decay = _PENALTY_SHARE * start.stiffness / n
+        objective = _Objective(rate, epochs * steps, start.layer.weights, decay)
+
+        def finish(trained: _Classifier) -> KernelNetwork:
+            return start.network.replace(classifier=start.network.classifier.then(trained.layer))
+
+        chosen = {
+            "dims": network.embedding.projection.shape,
+            "epochs": epochs,
+            "sharpness": start.sharpness,
+            "class_bits": network.centres.shape[1],
+        }
+        model = _Classifier(start.layer)
+        return Plan(model, objective, array_source(inputs), epochs, finish, chosen, start)
+
+    def _start(self, share: Share, seed: int) -> "Start":
         sets, classes = data.checked(share.sets), len(share.classes)
         of_frames = isinstance(sets, data.ImageSets)
         width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
         tried = share.sample(max(min(_TRIAL_SETS, self.anchors), 4 * classes), seed)
         trial = best_trial(share, tried, width, self.keep_mean and of_frames, self.sharpness)
-        embedding = trial.embedding
-
-        # The anchors are the tried sets, then other sets while there is room.
-        others = np.setdiff1d(share.sample(self.anchors, seed), tried)
-        z = np.concatenate([trial.z, share.collect(embedding.of, others)])
-        labels = share.labels[np.concatenate([tried, others])]
-        kernel, projection, layer, stiffness = trial.extended(z, labels)
-        layers = jax.device_put((embedding, kernel, projection))
-        inputs = data.map_pooled(lambda x: _inputs(*layers, x), sets, keep_mean=embedding.keep_mean)
-
-        steps = math.ceil(len(share.labels) / self.batch_size)
-        epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
-        rate = self.learning_rate * trial.ridge.gain / math.sqrt(len(z) * classes)
-        decay = _PENALTY_SHARE * stiffness / len(share.labels)
-        objective = _Objective(rate, epochs * steps, layer.weights, decay)
-
         short = ShortSets.fit(share, tried, trial, seed) if of_frames else None
+
         class_bits = self.class_bits
         if class_bits is None:
             class_bits = bits.class_share(self.bits, classes)
         centres = bits.class_centres(classes, class_bits, seed)
-        content = bits.content(trial.components, labels[: len(tried)], self.bits - class_bits, seed)
+        content = bits.content(trial.components, share.labels[tried], self.bits - class_bits, seed)
 
-        def finish(trained: _Classifier) -> KernelNetwork:
-            classifier = projection.then(trained.layer)
-            network = KernelNetwork(embedding, kernel, classifier, centres, content, short)
-            return jax.tree.map(lambda a: np.asarray(a, trial.z.dtype), network)
+        # The anchors are the tried sets, then other sets while there is room.
+        others = np.setdiff1d(share.sample(self.anchors, seed), tried)
+        z = np.concatenate([trial.z, share.collect(trial.embedding.of, others)])
+        labels = share.labels[np.concatenate([tried, others])]
+        kernel, projection, layer, stiffness = trial.extended(z, labels)
+        network = KernelNetwork(trial.embedding, kernel, projection, centres, content, short)
+        network, layer = jax.tree.map(lambda a: np.asarray(a, z.dtype), (network, layer))
+        return Start(network, layer, stiffness, trial.ridge.gain, trial.sharpness)
 
-        chosen = {
-            "dims": embedding.projection.shape,
-            "epochs": epochs,
-            "sharpness": trial.sharpness,
-            "class_bits": class_bits,
-        }
-        return Plan(_Classifier(layer), objective, array_source(inputs), epochs, finish, chosen)
+
+class Start(Record):
+    """All that comes from the data in closed form. See `trials.Solution`."""
+
+    network: KernelNetwork  # whose classifier ends before `layer`
+    layer: Affine
+    stiffness: Float[np.ndarray, " components"]
+    gain: float
+    sharpness: float
 
 
 class _Classifier(struct.PyTreeNode):
@@ -154,5 +169,5 @@ def _width(sets: int, features: int) -> int:
 
 
 @devices.program
-def _inputs(embedding: Embedding, kernel: Kernel, projection: Affine, x: Pooled) -> Array:
-    return projection(kernel(embedding(x)))
+def _inputs(network: KernelNetwork, x: Pooled) -> Array:
+    return network.classifier(network.kernel(network.embedding(x)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -70,10 +71,10 @@ def fit(
     record = {"recipe": recipe, "seed": int(seed), **dataclasses.asdict(chosen)}
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):
-        plan = chosen.plan(share, seed)
+        plan = chosen.plan(share, seed, keeper.start)
     feed = Feed(plan.source, share, chosen.batch_size, seed)
     state = keeper.resume(loop.initial_state(plan))
-    state = loop.train(plan, state, feed, keeper.keep, progress)
+    state = loop.train(plan, state, feed, partial(keeper.keep, plan.start), progress)
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
     network = jax.device_get(plan.finish(state.model))
     record |= plan.chosen | {"frame_range": frame_range(sets)}

@@ -37,6 +37,7 @@ class Plan(NamedTuple):
     epochs: int
     finish: Callable[[Any], Network]  # from the trained model
     chosen: dict[str, Any]  # the settings that followed the data
+    start: Any = None  # a record of what was computed, for a resumed run to use as it is
 
 
 class State(NamedTuple):
@@ -55,7 +56,7 @@ def train(
     """Run the remaining epochs. `keep` gets the last good state now and then, and at the end."""
     mesh = feed.share.mesh
     objective, *weights = place((plan.objective, state.model, state.optimiser), mesh)
-    kept_at = -np.inf
+    due = 0.0
     try:
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
             sums: list[Any] = []
@@ -70,9 +71,9 @@ def train(
                     "are too large for this data, so lower the learning rate"
                 )
             state = State(*weights, np.vstack([state.history, means]))  # type: ignore[call-arg]
-            if time.monotonic() - kept_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            if (began := time.monotonic()) >= due:
                 keep(state)
-                kept_at = time.monotonic()
+                due = began + max(20 * (time.monotonic() - began), _SECONDS_BETWEEN_CHECKPOINTS)
     finally:
         keep(state)
     return jax.device_get(state)

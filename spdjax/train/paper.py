@@ -56,7 +56,7 @@ class PaperRecipe(Recipe):
     pair_reduction: losses.Reduction = "mean"  # the paper prints "sum", which does not learn
     hashing: bool = True  # False for SPDNet, which has Ls alone
 
-    def plan(self, share: Share, seed: int) -> Plan:
+    def plan(self, share: Share, seed: int, start: None = None) -> Plan:
         if not self.eps > 0:
             raise ValueError(f"eps must be above 0, not {self.eps}")
         source = pooled_source(share, self.eps)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -37,5 +38,5 @@ class Recipe:
             if value is not None and not (isinstance(value, int) and value > 0):
                 raise ValueError(f"{name} must be a positive whole number, not {value!r}")
 
-    def plan(self, share: Share, seed: int) -> Plan:
+    def plan(self, share: Share, seed: int, start: Any = None) -> Plan:
         raise NotImplementedError

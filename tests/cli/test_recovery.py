@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import chex
+import jax
 import pytest
 
 import spdjax
@@ -22,8 +23,13 @@ Feed.epoch = lambda self, number: signal.raise_signal({}) if number == 2 else ep
 FULL = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+on_a_cpu = pytest.mark.skipif(
+    jax.default_backend() != "cpu",
+    reason="an accelerator's compiler writes files, and picks other kernels in each process",
+)
 
 
+@on_a_cpu
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_the_same_command_ends_with_the_unbroken_model(
     command, process, built, training, monkeypatch, name
@@ -62,6 +68,7 @@ info.run = run
     assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
 
 
+@on_a_cpu
 def test_a_full_disk_leaves_the_earlier_file_whole(command, process, built):
     earlier = (built / "index").read_bytes()
     Path("index").write_bytes(earlier)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import spdjax
-from spdjax.train import feed
+from spdjax.train import default, feed
 
 
 def interrupted(monkeypatch, at, error, *arguments, **settings):
@@ -29,7 +29,9 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(problem, settings, tmp_pa
     train, path = problem[0], tmp_path / "checkpoint"
     interrupted(monkeypatch, 7, KeyboardInterrupt, train, checkpoint=path, **settings)
     assert interrupted(monkeypatch, 9, OSError, train, checkpoint=path, **settings) == [7, 8, 9]
-    resumed, unbroken = (spdjax.fit(train, checkpoint=p, **settings) for p in (path, None))
+    unbroken = spdjax.fit(train, **settings)
+    monkeypatch.delattr(default, "best_trial")  # the start comes from the checkpoint too
+    resumed = spdjax.fit(train, checkpoint=path, **settings)
     assert_equal(jax.tree.leaves(resumed), jax.tree.leaves(unbroken))
 
     for change in ({"seed": 1}, {"sets": replace(train, frames=train.frames + 1)}):
