@@ -19,6 +19,7 @@ from spdjax.train.paper import PaperNetwork, PaperRecipe
 from spdjax.train.share import Share
 
 PEER = "spd_learn"
+DIMS = (400, 200, 100, 50)
 EPOCHS = 50  # of one `fit`, whose checks and set-up count towards its epochs
 
 
@@ -27,20 +28,24 @@ def rows(options: Options) -> Iterator[Row]:
     on_gpu = torch_device() != "cpu"  # where the peer is slow enough for a part of the data
     clips = _spread(clips, 120) if options.quick or on_gpu else clips
     matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
-    yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50))
+    yield from _epochs(name, {"matrices": matrices, "frames": clips}, DIMS)
     yield from _encoding(name, clips)
     yield _own_step(name, _spread(matrices, 30))
     for key, dims in [("FPHA", (63, 56, 46, 36)), ("EEG", (22, 20, 16, 12))]:
-        name, sets = training_sets(options, key)
-        yield from _epochs(name, {"matrices": sets}, dims)
+        source, sets = training_sets(options, key)
+        yield from _epochs(source, {"matrices": sets}, dims)
     if options.quick:
         return
+    other = replace(
+        matrices, matrices=matrices.matrices + np.float32(1e-3) * np.eye(400, dtype="f")
+    )
+    yield from _epochs(f"{name} + 1e-3·I, which `fit` cannot factor", {"matrices": other}, DIMS)
     faint = _spread(replace(matrices, matrices=matrices.matrices * 1e-4), 120)
-    yield from _epochs("ReEig active for every set", {"matrices": faint}, (400, 200, 100, 50))
+    yield from _epochs("ReEig active for every set", {"matrices": faint}, DIMS)
     if on_gpu:
         clips, name = synthetic(1024, 41, 400, 7), "synthetic"
         matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
-        yield from _epochs(name, {"matrices": matrices, "frames": clips}, (400, 200, 100, 50), 1024)
+        yield from _epochs(name, {"matrices": matrices, "frames": clips}, DIMS, 1024)
         for size in (30, 1024):
             yield _on_device(matrices.take(slice(size)))
 
@@ -88,7 +93,7 @@ def _encoding(name: str, clips: Any) -> Iterator[Row]:
 
 def _own_step(name: str, sets: data.Sets) -> Row:
     """What a user of `nn.SPDHNet` writes. Nothing is known of the matrices in advance."""
-    network, x, labels = _problem(sets, (400, 200, 100, 50))
+    network, x, labels = _problem(sets, DIMS)
     model, tx = network.module, optim.stiefel_sgd(PaperRecipe.learning_rate)
 
     def loss(params: Any, x: jax.Array, labels: jax.Array) -> jax.Array:
@@ -118,7 +123,7 @@ def _own_step(name: str, sets: data.Sets) -> Row:
 
 
 def _on_device(sets: data.Sets) -> Row:
-    network, x, _ = _problem(sets, (400, 200, 100, 50))
+    network, x, _ = _problem(sets, DIMS)
     peer, batch = TorchNetwork(network, torch_device()), jax.device_put(x.cpu().numpy())
     forward = jax.jit(PaperNetwork.__call__)
     return compare(

@@ -14,8 +14,8 @@ from spdjax.linalg.products import add_identity, matmul, square, sym
 class Factored(NamedTuple):
     """FᵀF + shift·I, the form of a set's covariance. The d × d matrix need never exist."""
 
-    factor: Float[Array, "... n d"]
-    shift: Float[Array, "..."]
+    factor: Float[Any, "... n d"]
+    shift: Float[Any, "..."]
 
 
 class Bounded(NamedTuple):

@@ -10,6 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Bool, Int
 
 from spdjax import data, devices, linalg
+from spdjax.data.factoring import factored
 from spdjax.data.pooling import Pooled, pool_frames, round_up
 from spdjax.train.share import Share
 
@@ -38,13 +39,17 @@ def array_source(x: Any) -> Source:
 
 def pooled_source(share: Share, eps: float) -> Source:
     """The sets as SPD matrices with their bounds, factored where that is the smaller form."""
-    sets = share.sets
+    sets, n, d = share.sets, len(share.sets), share.sets.features
+    alone = len(share.starts) == 2  # several processes must agree on every shape
+    if isinstance(sets, data.Matrices) and alone:
+        most_rows = min(d // 4, CPU_BUDGET // (4 * n * d))
+        if (factors := factored(sets.matrices, most_rows)) is not None:
+            return array_source(factors)
     floors = data.map_pooled(lambda x: x[1], sets, eps)
     if isinstance(sets, data.Matrices):
         return array_source(linalg.Bounded(sets.matrices, floors))
-    n, d, lengths = len(sets), sets.features, sets.lengths
+    lengths = sets.lengths
     longest = int(np.max(share.gather(lengths.max(keepdims=True))))
-    alone = len(share.starts) == 2  # several processes must agree on every shape
 
     def take(rows: np.ndarray) -> Pooled:
         length = min(round_up(lengths[rows].max()), longest) if alone else longest

@@ -39,6 +39,20 @@ def test_frames_and_their_matrices_train_the_same_paper_network(problem):
         assert_allclose(a.features(test), b.features(data.covariances(test)), atol=2e-3)
 
 
+def test_matrices_of_low_rank_train_as_factors_with_the_same_result(rng, monkeypatch):
+    x = data.covariances([rng.normal(size=(1 + i % 4, 16)) for i in range(12)])
+    assert feed.factored(x, 4).factor.shape == (12, 3, 16)
+    assert_allclose(spdjax.linalg.dense(feed.factored(x, 4)), x, atol=1e-4)
+    for other in (x + 1e-3 * np.eye(16), np.triu(x), x * np.nan, -x):
+        assert feed.factored(other, 4) is None
+    assert feed.factored(x, 2) is None
+
+    fast = spdjax.fit(x, np.arange(12) % 2, recipe="paper", epochs=2)
+    monkeypatch.setattr(feed, "factored", lambda *_: None)
+    plain = spdjax.fit(x, np.arange(12) % 2, recipe="paper", epochs=2)
+    assert_allclose(fast.features(x), plain.features(x), atol=2e-3)
+
+
 def test_streaming_equals_holding_the_data(problem, settings, monkeypatch):
     train, test = problem
     held = spdjax.fit(train, **settings)
