@@ -50,7 +50,7 @@ def main() -> None:
         print(f"{work}, synthetic: {seconds * 1e3:.1f} ms, against a floor of {floor * 1e3:.1f} ms")
 
     clips = synthetic(300, 41, 400, 7)
-    matrices = data.covariances(clips)
+    matrices = data.covariances(clips) + np.eye(400, dtype="f") / 10  # so `fit` cannot factor them
     eigh = measure(partial(jax.jit(linalg.lapack.eigh), jax.device_put(matrices[:30, :50, :50])))[0]
     fit = partial(spdjax.fit, matrices, clips.labels, recipe="paper", epochs=30)
     # X times the merged weight; then four d × k × k products for each weight's tangent and QR.

@@ -40,8 +40,9 @@ def rows(options: Options) -> Iterator[Row]:
         matrices, matrices=matrices.matrices + np.float32(1e-3) * np.eye(400, dtype="f")
     )
     yield from _epochs(f"{name} + 1e-3·I, which `fit` cannot factor", {"matrices": other}, DIMS)
-    faint = _spread(replace(matrices, matrices=matrices.matrices * 1e-4), 120)
-    yield from _epochs("ReEig active for every set", {"matrices": faint}, DIMS)
+    for sets, kind in [(matrices, "factored"), (other, "not factored")]:
+        faint = _spread(replace(sets, matrices=sets.matrices * 1e-4), 120)
+        yield from _epochs(f"{name} × 1e-4, ReEig always active, {kind}", {"matrices": faint}, DIMS)
     if on_gpu:
         clips, name = synthetic(1024, 41, 400, 7), "synthetic"
         matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
