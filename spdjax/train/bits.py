@@ -11,6 +11,7 @@ from spdjax.train.kernel import Affine, Components
 
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1
+_MOST_VARIANCE = 12  # in units of that within classes: more, and the bits would only name the class
 
 
 def class_share(bits: int, classes: int) -> int:
@@ -45,6 +46,8 @@ def content(
         values, vectors = np.linalg.eigh(residuals.T @ residuals)
         floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
         whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
+        values, vectors = np.linalg.eigh(whitening @ (scores.T @ scores) @ whitening)
+        whitening = whitening @ (vectors / np.sqrt(1 + values / _MOST_VARIANCE)) @ vectors.T
         whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
         itq = encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits)
         weights = whitening @ np.asarray(itq.weights)

@@ -117,9 +117,11 @@ def test_queries_must_suit_the_model(problem, settings):
         hasher.predict([np.ones((5, 9), np.uint8)])
 
 
-def test_default_codes_tell_sets_of_one_class_apart(problem):
-    codes = spdjax.fit(problem[0]).encode(problem[1])
-    assert len(np.unique(codes, axis=0)) > 20  # of 32, in 3 classes
+def test_default_codes_tell_sets_apart_even_within_very_distinct_classes(rng):
+    labels = np.arange(64) % 8
+    frames = rng.normal(size=(64, 40, 8)) * (1 + 30 * np.eye(8)[labels, None])
+    matrices = frames.mT @ frames
+    assert len(np.unique(spdjax.fit(matrices, labels).encode(matrices), axis=0)) > 50
 
 
 def test_leave_one_out_equals_refitting(rng):
