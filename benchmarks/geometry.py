@@ -11,7 +11,7 @@ from pyriemann.geometry.mean import mean_riemann
 from pyriemann.geometry.tangentspace import upper
 from threadpoolctl import ThreadpoolController
 
-from benchmarks.timing import Options, Row, compare
+from benchmarks.timing import Options, Row, compare, near
 from spdjax import data, geometry
 
 _PEER_NAMES = {"airm": "riemann", "logeuclid": "logeuclid", "stein": "logdet"}
@@ -49,18 +49,11 @@ def _peers(call: Callable[[], np.ndarray]) -> dict[str, Callable[[], np.ndarray]
     return {"pyRiemann": call, "pyRiemann, one BLAS thread": single}
 
 
-def _agree(ours: np.ndarray, theirs: np.ndarray) -> str:
-    difference = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-    if not difference < 1e-2:
-        raise ValueError(f"the results differ by {difference:.1e}")
-    return f"results differ by {difference:.0e}"
-
-
 def _mean(x: np.ndarray, name: str) -> Row:
     # Its default tolerance is out of single precision's reach, and would only waste its time.
     peer = partial(mean_riemann, x, tol=1e-3 if x.dtype == np.float32 else 1e-8)
     work = f"Affine-invariant mean of {len(x)}, {name}"
-    return compare(work, lambda: np.asarray(geometry.mean(x)), _peers(peer), _agree)
+    return compare(work, lambda: np.asarray(geometry.mean(x)), _peers(peer), near)
 
 
 def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
@@ -68,7 +61,7 @@ def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
 
     def agree(ours: np.ndarray, theirs: np.ndarray) -> str:
         errors = [np.abs(table[:16, :16] - exact).max() / exact.max() for table in (ours, theirs)]
-        _agree(ours[:16, :16], exact)  # the peer's own single precision can be far off
+        near(ours[:16, :16], exact)  # the peer's own single precision can be far off
         return "largest error {:.0e}, the peer's {:.0e}".format(*errors)
 
     return compare(
@@ -95,4 +88,4 @@ def _log_features(options: Options) -> Row:
         return upper(logm(pooled + ridges * np.eye(400, dtype=np.float32)))
 
     work = f"Log-covariance features of {count} {source} clips from frames"
-    return compare(work, partial(data.log_covariances, sets), _peers(peer), _agree)
+    return compare(work, partial(data.log_covariances, sets), _peers(peer), near)

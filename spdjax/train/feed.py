@@ -40,8 +40,8 @@ def array_source(x: Any) -> Source:
 def pooled_source(share: Share, eps: float) -> Source:
     """The sets as SPD matrices with their bounds, factored where that is the smaller form."""
     sets, n, d = share.sets, len(share.sets), share.sets.features
-    alone = len(share.starts) == 2  # several processes must agree on every shape
-    if isinstance(sets, data.Matrices) and alone:
+    # Only a lone process fits its shapes to its data: several must agree on every shape.
+    if isinstance(sets, data.Matrices) and share.alone:
         most_rows = min(d // 4, CPU_BUDGET // (4 * n * d))
         if (factors := factored(sets.matrices, most_rows)) is not None:
             return array_source(factors)
@@ -52,7 +52,7 @@ def pooled_source(share: Share, eps: float) -> Source:
     longest = int(np.max(share.gather(lengths.max(keepdims=True))))
 
     def take(rows: np.ndarray) -> Pooled:
-        length = min(round_up(lengths[rows].max()), longest) if alone else longest
+        length = min(round_up(lengths[rows].max()), longest) if share.alone else longest
         if length <= d:
             return pool_frames(sets, rows, length)
         return linalg.Bounded(data.covariances(sets.take(rows)), floors[rows])
@@ -69,7 +69,7 @@ class Feed:
     def __init__(self, source: Source, share: Share, batch_size: int, seed: int) -> None:
         self.source, self.share, self.seed = source, share, seed
         self.batch_size = min(batch_size, len(share.labels))
-        fits = len(share.starts) == 2 and source.nbytes <= _budget()
+        fits = share.alone and source.nbytes <= _budget()
         self.resident = place(source.whole(), share.mesh) if fits else None
 
     def epoch(self, epoch: int) -> Iterator[tuple[Any, Batch]]:

@@ -33,8 +33,13 @@ class Share:
         )
 
     @property
+    def alone(self) -> bool:
+        """Whether this process holds all the sets."""
+        return len(self.starts) == 2
+
+    @property
     def process(self) -> int:
-        return self.mesh.local_devices[0].process_index if len(self.starts) > 2 else 0  # type: ignore[union-attr]
+        return 0 if self.alone else self.mesh.local_devices[0].process_index  # type: ignore[union-attr]
 
     def gather(self, array: np.ndarray) -> list[np.ndarray]:
         """Every process's `array`."""
