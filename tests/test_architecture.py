@@ -6,7 +6,17 @@ from pathlib import Path
 import spdjax
 
 LEVELS = [
-    {"codes", "devices", "distances", "linalg", "losses", "metrics", "progress", "storage"},
+    {
+        "codes",
+        "devices",
+        "distances",
+        "linalg",
+        "losses",
+        "metrics",
+        "processes",
+        "progress",
+        "storage",
+    },
     {"data", "geometry", "optim"},
     {"encoders"},
     {"baselines", "nn", "search"},

@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Int, Num
 
 from spdjax.data.vectors import HDF5_SUFFIXES, read_vectors
-from spdjax.encoders.algebra import squared_distances
 from spdjax.encoders.fitting import checked_mean
+from spdjax.linalg.products import squared_distances
 
 Vectors = Num[np.ndarray, "rows columns"]
 

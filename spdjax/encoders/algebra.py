@@ -1,4 +1,4 @@
-"""Distances, principal directions and rotations of centred rows."""
+"""Principal directions and rotations of centred rows."""
 
 from functools import partial
 
@@ -11,13 +11,6 @@ from spdjax.encoders.rows import Centred
 from spdjax.linalg import matmul
 
 MAX_EIGENPROBLEM = 4096
-
-
-def squared_distances(
-    a: Float32[Array, "*batch n d"], b: Float32[Array, "*batch m d"]
-) -> Float32[Array, "*batch n m"]:
-    norms = jnp.square(a).sum(-1)[..., None] + jnp.square(b).sum(-1)[..., None, :]
-    return jnp.maximum(norms - 2 * matmul(a, b.mT), 0)
 
 
 def polar(m: Float32[Array, "a b"]) -> Float32[Array, "a b"]:

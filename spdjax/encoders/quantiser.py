@@ -10,12 +10,12 @@ from jaxtyping import Array, Float, Float32, PRNGKeyArray, UInt8
 
 from spdjax.codes import as_bytes
 from spdjax.distances import Lookup
-from spdjax.encoders.algebra import squared_distances
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.fitting import Sample, require_columns, require_positive, sample
 from spdjax.encoders.kmeans import Blocks, Centroids, assign, lookup
 from spdjax.encoders.rows import Centred, Vectors, map_centred
 from spdjax.linalg import matmul
+from spdjax.linalg.products import squared_distances
 
 Tables = Float32[Array, "rows blocks 256"]
 

@@ -11,11 +11,11 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
-from spdjax.encoders.algebra import squared_distances
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.fitting import MAX_ROWS, Fit, Rounds, require_positive, sample
 from spdjax.encoders.rows import Centred, Vectors, as_vectors, map_centred
 from spdjax.linalg import matmul
+from spdjax.linalg.products import squared_distances
 
 CLASSIFIER_RIDGE = 1.0  # λ
 FEATURE_WEIGHT = 1e-5  # ν

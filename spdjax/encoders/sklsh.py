@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.encoders.algebra import squared_distances
 from spdjax.encoders.base import Projections
 from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
 from spdjax.encoders.rows import Centred, Vectors
+from spdjax.linalg.products import squared_distances
 
 NEIGHBOR = 50
 SAMPLE = 16384

@@ -10,11 +10,11 @@ from jaxtyping import Array, Bool, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
 from spdjax.distances import Hamming, SphericalHamming
-from spdjax.encoders.algebra import squared_distances
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
+from spdjax.linalg.products import squared_distances
 
 SAMPLE = 10_000
 START_POINTS = 10

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax import devices
-from spdjax.linalg import matmul
+from spdjax.linalg.products import squared_distances
 
 # The most items along a tile's side, and the most values in its pairs.
 _CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
@@ -48,9 +48,7 @@ def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> F
     within, b = b is None, a if b is None else b
     sample = lax.stop_gradient(b[:: len(b) // 16 + 1])  # less cancels about any central point
     centre = jnp.nan_to_num(jnp.mean(sample, 0, where=jnp.isfinite(sample)))
-    a, b = a - centre, b - centre
-    norms = jnp.sum(a**2, 1)[:, None] + jnp.sum(b**2, 1)
-    squares = jnp.maximum(norms - 2 * matmul(a, b.T), 0)
+    squares = squared_distances(a - centre, b - centre)
     return jnp.where(jnp.eye(len(a), dtype=bool), 0, squares) if within else squares
 
 

@@ -13,6 +13,14 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def squared_distances(
+    a: Float[Array, "... n d"], b: Float[Array, "... m d"]
+) -> Float[Array, "... n m"]:
+    """Between the rows of `a` and of `b`, by one product. Centre them first, or digits cancel."""
+    norms = jnp.square(a).sum(-1)[..., None] + jnp.square(b).sum(-1)[..., None, :]
+    return jnp.maximum(norms - 2 * matmul(a, b.mT), 0)
+
+
 def floating(x: ArrayLike) -> Array:
     """`x` as a real array of at least single precision."""
     x = jnp.asarray(x)

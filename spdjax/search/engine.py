@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from spdjax import devices
+from spdjax import devices, processes
 from spdjax.distances import Queries
-from spdjax.search import host, processes
+from spdjax.search import host
 from spdjax.search.queries import check_match, entries, far
 from spdjax.search.resident import Resident
 from spdjax.search.selection import Found, merge

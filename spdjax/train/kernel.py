@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from spdjax.encoders.algebra import squared_distances
 from spdjax.linalg import matmul
+from spdjax.linalg.products import squared_distances
 from spdjax.storage import Record
 
 _PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue

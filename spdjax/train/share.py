@@ -8,8 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Int, Shaped
 
-from spdjax import data
-from spdjax.search import processes
+from spdjax import data, processes
 
 
 @dataclass(frozen=True)

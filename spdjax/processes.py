@@ -1,4 +1,4 @@
-"""What the processes of a distributed index exchange: counts, and each one's own top k."""
+"""What the processes of a distributed run exchange."""
 
 import json
 
