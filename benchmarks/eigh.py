@@ -19,7 +19,7 @@ def rows(options: Options) -> Iterator[Row]:
     for count, width in sizes:
         frames = np.random.default_rng(0).standard_normal((count, 2 * width, width), np.float32)
         x = jax.device_put(frames.mT @ frames)
-        seconds, first, _ = measure(partial(jax.jit(linalg.lapack.eigh), x), 0.2)
+        seconds, first, _ = measure(partial(jax.jit(linalg.factorisations.eigh), x), 0.2)
         for name in names[devices.current().platform]:
             eigh = partial(lax.linalg.eigh, implementation=lax.linalg.EighImplementation[name])
             other = measure(partial(jax.jit(eigh), x), 0.2)[0]

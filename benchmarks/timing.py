@@ -34,12 +34,12 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def measure(call: Callable[[], Any], budget: float = 1.0) -> tuple[float, float, Any]:
+def measure(call: Callable[[], Any], budget: float = 0.5) -> tuple[float, float, Any]:
     """The median seconds of warm calls over about `budget`, the first call's, and its result."""
     time.sleep(0.2)  # lets the other side's threads stop spinning
     first, result = timed(call)
     times = [timed(call)[0]]
-    while sum(times) < budget or (len(times) < 3 and sum(times) < 3 * budget):
+    while sum(times) < budget or (len(times) < 3 and sum(times) < 6 * budget):
         times.append(timed(call)[0])
     return statistics.median(times), first, result
 

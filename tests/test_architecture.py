@@ -8,6 +8,7 @@ import spdjax
 LEVELS = [
     {
         "codes",
+        "compiling",
         "devices",
         "distances",
         "linalg",

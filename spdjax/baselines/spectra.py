@@ -19,7 +19,8 @@ from spdjax.geometry import airm, stein
 from spdjax.geometry.factors import diagonal
 from spdjax.geometry.log_norm import squared_log_norm
 from spdjax.linalg import matmul
-from spdjax.linalg.lapack import cholesky, eigh, guarded
+from spdjax.linalg.factorisations import cholesky, eigh
+from spdjax.linalg.lapack import guarded
 from spdjax.linalg.products import add_identity
 
 _CHUNK = 256

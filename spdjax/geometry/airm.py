@@ -11,12 +11,11 @@ from jax import lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, inverse, sandwich
+from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
-from spdjax.geometry.tiles import in_parallel
 from spdjax.linalg import expm, logm, matmul, powm, sqrtm, vech
-from spdjax.linalg.lapack import cholesky, eigh
+from spdjax.linalg.factorisations import cholesky, eigh, inverse
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
@@ -61,7 +60,7 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     """The gradient's eigendecompositions give the Hessian too, so a few steps reach the mean."""
     root = cholesky(mean)
     white = sandwich(inverse(root), x)
-    values, u = in_parallel(eigh, lax.stop_gradient(white))
+    values, u = eigh(lax.stop_gradient(white))
     logs = log_eigenvalues(values)
     half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))

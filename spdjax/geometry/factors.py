@@ -5,16 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax.linalg import matmul
-from spdjax.linalg.lapack import guarded
-
-Matrix = Float[Array, "... d d"]
-
-
-@guarded
-def inverse(lower: Matrix) -> Matrix:
-    """The inverse of a lower-triangular matrix."""
-    identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
-    return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+from spdjax.linalg.factorisations import Matrix
 
 
 def sandwich(a: Matrix, x: Matrix) -> Matrix:

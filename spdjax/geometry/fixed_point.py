@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import average, inverse, sandwich
+from spdjax.geometry.factors import average, sandwich
 from spdjax.linalg import sym
-from spdjax.linalg.lapack import cholesky
+from spdjax.linalg.factorisations import cholesky, inverse
 
 Step = Callable[[Array, Array, Array], Array]  # (mean, matrices, weights) ↦ a better mean
 

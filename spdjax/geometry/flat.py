@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from spdjax.geometry.factors import Matrix, average, diagonal
 from spdjax.linalg import expm, logm, matmul, sym, vech
-from spdjax.linalg.lapack import cholesky
+from spdjax.linalg.factorisations import cholesky
 
 Vector = Float[Array, "... k"]
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from spdjax.geometry import airm, flat, host, stein, tiles, wasserstein
+from spdjax.geometry import airm, flat, fused, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
 
 _GEOMETRIES: dict[str, Any] = {
@@ -33,27 +33,23 @@ def distance(
     return squares if squared else _root(squares)
 
 
+@partial(jax.jit, static_argnames=("metric", "squared"))
 def pairwise(
     a: Symmetric, b: Symmetric | None = None, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "... n m"]:
     """The distances from each of `a` (..., n, d, d) to each of `b`, or of `a` itself."""
     stacks = _stacks(a) if b is None else _stacks(a, b)
-    squares = (host.table if host.suits(metric, stacks) else _table)(metric, *stacks)
-    return squares if squared else _root(squares)
-
-
-@partial(jax.jit, static_argnums=0)
-def _table(metric: str, *stacks: Array) -> Array:
     geometry = _geometry(metric)
 
-    def table(*stacks: Array) -> Array:
+    def plain(*stacks: Array) -> Array:
         prepared = (tiles.in_parallel(geometry.prepare, x) for x in stacks)
         if isinstance(geometry, flat.Flat):
             return tiles.euclidean(*prepared)
         return tiles.table(geometry.squared, *prepared)
 
     signature = "(n,d,d)->(n,n)" if len(stacks) == 1 else "(n,d,d),(m,d,d)->(n,m)"
-    return jnp.vectorize(table, signature=signature)(*stacks)
+    squares = jnp.vectorize(partial(fused.table, metric, plain), signature=signature)(*stacks)
+    return squares if squared else _root(squares)
 
 
 @partial(jax.jit, static_argnames="metric")
@@ -131,7 +127,6 @@ def _matrices(*arguments: Symmetric) -> list[Array]:
     return [sym(x.astype(jnp.result_type(*arrays))) for x in arrays]
 
 
-@jax.jit
 def _stacks(*arguments: Symmetric) -> list[Array]:
     stacks = _matrices(*arguments)
     for x in stacks:
@@ -140,7 +135,6 @@ def _stacks(*arguments: Symmetric) -> list[Array]:
     return stacks
 
 
-@jax.jit
 def _root(squares: Array) -> Array:
     """The square root, with a zero gradient where the distance is zero."""
     return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax.linalg import matmul
-from spdjax.linalg.lapack import eigh, guarded
+from spdjax.linalg.factorisations import eigh, tridiagonal
 
 
 @jax.custom_jvp
@@ -57,14 +57,9 @@ def _by_quadrature(x: Array) -> Array:
     return jnp.maximum(integral, 0) + len(pivots) * offset**2
 
 
-@guarded
-def _tridiagonal(x: Array) -> tuple[Array, Array]:
-    return lax.linalg.tridiagonal(x.mT)[1:3]
-
-
 def _tridiagonal_factors(x: Array) -> tuple[Float[Array, "d ..."], Float[Array, "d ..."]]:
     """The diagonal D, and l²D, of a tridiagonal T = LDLᵀ with the eigenvalues of X."""
-    main, off = _tridiagonal(x)
+    main, off = tridiagonal(x)
     off = jnp.concatenate([off, jnp.zeros_like(main[..., :1])], -1)
     noise = jnp.finfo(x.dtype).eps * main.max(-1)
 

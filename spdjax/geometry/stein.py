@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, diagonal, inverse, sandwich
+from spdjax.geometry.factors import Matrix, average, diagonal, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.linalg import matmul
-from spdjax.linalg.lapack import cholesky
+from spdjax.linalg.factorisations import cholesky, inverse
 
 Prepared = tuple[Matrix, Float[Array, "... d"]]
 

@@ -40,7 +40,12 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
     blocks = in_parallel(partial(lax.map, block), corners)
     whole = jnp.zeros((*grid.shape, height, width), blocks.dtype).at[corners].set(blocks)
     whole = whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
-    return jnp.triu(whole, 1) + jnp.triu(whole, 1).T if within else whole
+    return mirrored(whole) if within else whole
+
+
+def mirrored(table: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """What lies above the diagonal, on both sides of zeros."""
+    return jnp.triu(table, 1) + jnp.triu(table, 1).T
 
 
 def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> Float[Array, "n m"]:

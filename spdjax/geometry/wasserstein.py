@@ -10,7 +10,8 @@ from jaxtyping import Array, Float
 from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.linalg import matmul, sqrtm, sym
-from spdjax.linalg.lapack import cholesky, eigh, guarded
+from spdjax.linalg.factorisations import cholesky, eigh
+from spdjax.linalg.lapack import guarded
 
 
 def prepare(x: Matrix) -> Matrix:

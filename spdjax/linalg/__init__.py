@@ -12,6 +12,7 @@ from spdjax.linalg.forms import (
     trace,
     width,
 )
+from spdjax.linalg.lanes import portable
 from spdjax.linalg.pooling import Shrinkage, covariance, factored_covariance
 from spdjax.linalg.products import add_identity, matmul, sym, unvech, vech
 from spdjax.linalg.spectral import expm, logm, powm, rectify, sqrtm
@@ -33,6 +34,7 @@ __all__ = [
     "lapack",
     "logm",
     "matmul",
+    "portable",
     "powm",
     "rectified_stack",
     "rectify",

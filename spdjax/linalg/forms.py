@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax.linalg.lapack import guarded
+from spdjax.linalg.factorisations import last_pivot
 from spdjax.linalg.products import add_identity, matmul, square, sym
 
 
@@ -72,13 +72,8 @@ def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
     if isinstance(x, Bounded):
         return x.floor >= eps
     matrix = lax.stop_gradient(dense(x))
-    return _above(matrix, jnp.full((*matrix.shape[:-2], 1, 1), eps, matrix.dtype))
-
-
-@guarded
-def _above(x: Float[Array, "... d d"], eps: Float[Array, "... 1 1"]) -> Bool[Array, "..."]:
-    shifted = add_identity(x, -eps[..., 0, 0])
-    return jnp.isfinite(lax.linalg.cholesky(shifted.mT, symmetrize_input=False)[..., -1, -1])
+    shift = jnp.full((*matrix.shape[:-2], 1, 1), eps, matrix.dtype)
+    return jnp.isfinite(last_pivot(matrix, shift))
 
 
 @jax.custom_jvp

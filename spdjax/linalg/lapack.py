@@ -1,4 +1,4 @@
-"""Factorisations that avoid two traps in the way jaxlib calls LAPACK on a CPU.
+"""Ways round two traps in the way jaxlib calls LAPACK on a CPU.
 
 A batched call blocks one of XLA's threads until the others have done its work, so as many
 independent calls as there are threads wait for ever. And each call starts OpenBLAS's own threads,
@@ -16,35 +16,40 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
-
-from spdjax.linalg.products import sym
+from jaxtyping import Array
 
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program
-_LANES = 10  # XLA keeps up to 8 ready operations on one thread
+_STREAMS = 10  # XLA keeps up to 8 ready operations on one thread
 _SPREAD_WIDTH = 20  # below it, waking a thread costs more than it saves
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def guarded(fn: Callable[..., Any], spread: bool = False) -> Callable[..., Any]:
+def guarded(
+    fn: Callable[..., Any], spread: bool = False, kernel: Callable[..., Any] = lambda *_: None
+) -> Callable[..., Any]:
     """`fn` of equally batched matrices; called on each alone where a CPU could hang.
 
     With `spread`, each turn of that loop makes enough calls for XLA to share among its threads.
+    A CPU first tries `kernel`, which gives the value of `fn`, or None for shapes that it leaves.
     """
-    if _CORES > _CONCURRENT_CALLS:
-        return fn
 
     def loop(*xs: Array) -> Any:
+        if CORES > _CONCURRENT_CALLS:
+            return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
-        lanes = _LANES if spread and count >= _LANES and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
-        turns = -(-count // lanes)
+        streams = (
+            _STREAMS if spread and count >= _STREAMS and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
+        )
+        turns = -(-count // streams)
         xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
-        starts = [min(lane * turns, count - turns) for lane in range(lanes)]  # the last overlap
+        starts = [
+            min(stream * turns, count - turns) for stream in range(streams)
+        ]  # the last overlap
         parts = [[x[start : start + turns] for x in xs] for start in starts]
         results = lax.map(lambda turn: [fn(*matrices) for matrices in turn], parts)
 
         def joined(*ys: Array) -> Array:
-            fresh = [y[lane * turns - starts[lane] :] for lane, y in enumerate(ys)]
+            fresh = [y[stream * turns - starts[stream] :] for stream, y in enumerate(ys)]
             return jnp.concatenate(fresh).reshape(batch + ys[0].shape[1:])
 
         return jax.tree.map(joined, *results)
@@ -54,26 +59,15 @@ def guarded(fn: Callable[..., Any], spread: bool = False) -> Callable[..., Any]:
         ys = on_cpu(*wide)
         return ys, jax.tree.map(lambda _: True, ys)
 
-    mappable = jax.custom_batching.custom_vmap(loop)
+    @jax.custom_batching.custom_vmap
+    def mappable(*xs: Array) -> Any:
+        ys = kernel(*xs)
+        return loop(*xs) if ys is None else ys
+
     mappable.def_vmap(under_vmap)
     on_cpu = jax.custom_jvp(lambda *xs: mappable(*xs))
     on_cpu.defjvp(lambda primals, tangents: jax.jvp(loop, primals, tangents))
     return jax.jit(lambda *xs: lax.platform_dependent(*xs, cpu=on_cpu, default=fn))
-
-
-_eigh = guarded(functools.partial(lax.linalg.eigh, symmetrize_input=False), spread=True)
-
-
-def eigh(x: Float[Array, "... d d"]) -> tuple[Float[Array, "... d"], Float[Array, "... d d"]]:
-    """The ascending eigenvalues, and the eigenvectors, of the symmetric part of `x`."""
-    vectors, values = _eigh(sym(x))
-    return values, vectors
-
-
-@guarded
-def cholesky(x: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
-    """The lower-triangular L with LLᵀ = X for a symmetric X, or NaN if X is not definite."""
-    return lax.linalg.cholesky(x.mT, symmetrize_input=False)  # LAPACK's layout: no copy
 
 
 class _Limit:

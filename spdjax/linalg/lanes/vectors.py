@@ -1,17 +1,22 @@
 """A Numba type of 16 floats with their arithmetic, so that scalar code compiles to vector code."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-WIDTH = 16
+from spdjax.linalg.lanes import WIDTH
 
+routine: Callable[[Any], Any] = numba.njit(
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)  # called from kernels only
 _intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 
 
@@ -63,16 +68,27 @@ def copysign(size: Any, sign: Any) -> Any:
     """Each lane of `size` with the sign of `sign`. It exists only in compiled code."""
 
 
+def maximum(x: Any, y: Any) -> Any:
+    """The greater in each lane. It exists only in compiled code."""
+
+
+def _exceeds(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    return builder.select(builder.fcmp_ordered(">", x, y), x.type(1), x.type(0))
+
+
 for _function, _name in [
     (operator.add, "fadd"),
     (operator.iadd, "fadd"),
     (operator.sub, "fsub"),
     (operator.isub, "fsub"),
     (operator.mul, "fmul"),
+    (operator.imul, "fmul"),
     (operator.truediv, "fdiv"),
 ]:
     _elementwise(_function, lambda b, x, y, name=_name: getattr(b, name)(x, y, flags=["contract"]))
 _elementwise(copysign, lambda builder, x, y: _call("copysign", builder, x, y))
+_elementwise(maximum, lambda builder, x, y: _call("maxnum", builder, x, y))
+_elementwise(operator.gt, _exceeds)  # 1 or 0 in each lane
 
 
 @_intrinsic
@@ -81,14 +97,36 @@ def sqrt(_: Any, x: Lanes) -> Any:
 
 
 @_intrinsic
-def any_above(_: Any, x: Lanes, limit: Lanes) -> Any:
-    """Whether some lane of `x` exceeds that of `limit`. NaN does not."""
+def binade(_: Any, x: Lanes) -> Any:
+    """The greatest power of two up to |x|, by which scaling is exact."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        mask = builder.bitcast(builder.fcmp_ordered(">", *values), ir.IntType(WIDTH))
+        floats, bits = values[0].type, ir.VectorType(ir.IntType(x.dtype.bitwidth), WIDTH)
+        exponent = builder.bitcast(floats(math.inf), bits)
+        return builder.bitcast(builder.and_(builder.bitcast(values[0], bits), exponent), floats)
+
+    return x(x), emit
+
+
+@_intrinsic
+def where(_: Any, condition: Lanes, x: Lanes, y: Lanes) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.select(_nonzero(builder, values[0]), *values[1:])
+
+    return x(condition, x, y), emit
+
+
+@_intrinsic
+def any_lane(_: Any, condition: Lanes) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        mask = builder.bitcast(_nonzero(builder, *values), ir.IntType(WIDTH))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
-    return types.boolean(x, limit), emit
+    return types.boolean(condition), emit
+
+
+def _nonzero(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    return builder.fcmp_ordered("!=", x, x.type(0))
 
 
 @_intrinsic

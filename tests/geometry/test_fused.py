@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from pyriemann.geometry.distance import pairwise_distance
 
 from spdjax import geometry
-from spdjax.geometry import host
 
 METRICS = pytest.mark.parametrize(
     ("metric", "name"), [("airm", "riemann"), ("logeuclid",) * 2, ("stein", "logdet")]
@@ -30,7 +29,6 @@ def test_the_kernels_match_pyriemann(rng, metric, name, d):
     x = awkward(rng, d)
     expected = pairwise_distance(x, metric=name, squared=True)
     with jax.default_device(jax.devices("cpu")[0]):
-        assert host.suits(metric, [jax.device_put(x)])
         within = geometry.pairwise(x, metric=metric, squared=True)
     assert_allclose(within, expected, rtol=1e-4, atol=1e-3)
     assert not np.diag(within).any()

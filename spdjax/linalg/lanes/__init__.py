@@ -1,0 +1,38 @@
+"""CPU kernels that solve 16 small matrices at once, one in each lane of the vector registers.
+
+LAPACK leaves most of a core idle on a small matrix. These kernels are compiled by Numba, and XLA
+calls them as it calls LAPACK, so they work under `jit` and never enter Python.
+"""
+
+import pkgutil
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+WIDTH = 16
+ROWS = 16  # of a table of pairs, in one part
+
+_portable = jax.make_user_context(False)
+
+
+def portable() -> Any:
+    """A block in which JAX traces only its own operations, as `jax.export` for a CPU requires."""
+    return _portable(True)
+
+
+def available() -> bool:
+    """Whether to trace the kernels. Beside an accelerator they are not worth their loading time."""
+    return not _portable.value and jax.default_backend() == "cpu"
+
+
+def call(kernel: str, inputs: list[Array], shapes: list[tuple[int, ...]], *sizes: int) -> Any:
+    """Outputs of these `shapes` from a `kernel` named "module:function". See `bridge`."""
+    from spdjax.linalg.lanes import bridge
+
+    dtype = inputs[0].dtype
+    target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), dtype.name)
+    outputs = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    words = np.array(sizes, np.int64).view(np.int32)  # JAX may have no 64-bit type
+    return jax.ffi.ffi_call(target, outputs, vmap_method="sequential")(words, *inputs)

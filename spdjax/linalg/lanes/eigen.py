@@ -1,0 +1,154 @@
+"""Householder's tridiagonalisation and the QL algorithm, on one matrix in each lane.
+
+No lane's result depends on the others.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spdjax.linalg.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
+
+_SIZE = 2.0**30  # to which a matrix is scaled: the squares of this and of `_TINY` fit a float32
+_TINY = 1e-15  # keeps a divisor from zero
+_MOST_SWEEPS = 30  # for each eigenvalue
+
+
+@routine
+def solve(a: np.ndarray, main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
+    """The eigenvalues of the lower triangle of `a` into `main`, in no order.
+
+    If `basis` has columns, its rows take the eigenvectors.
+    """
+    size = tridiagonalise(a, main, off)
+    if basis.size:
+        _accumulate(a, basis)
+    _diagonalise(main, off, basis, eps)
+    for i in range(len(a)):
+        main[i] = unscaled(main[i], size)
+
+
+@routine
+def rank(values: np.ndarray, ranks: np.ndarray) -> None:
+    """Each value's place in ascending order. A lane with a NaN gets NaN throughout."""
+    zero = values[0] * 0
+    for i in range(len(values)):
+        zero += values[i] * 0
+    for i in range(len(values)):
+        values[i] += zero
+        place = zero + i
+        for j in range(i):
+            place -= values[j] > values[i]
+        for j in range(i + 1, len(values)):
+            place += values[i] > values[j]
+        ranks[i] = place
+
+
+@routine
+def tridiagonalise(a: np.ndarray, main: np.ndarray, off: np.ndarray) -> Any:
+    """Reduce `a`, and return a size for `unscaled`. Row k keeps the u of its reflection I − uuᵀ."""
+    size = zero = a[0, 0] * 0
+    for i in range(len(a)):
+        for j in range(i + 1):
+            size = maximum(size, copysign(a[i, j], 1))
+    size = binade(size)
+    size = where(size > 0, size, zero + 1)
+    scale = (zero + 1) / size
+    for i in range(len(a)):
+        for j in range(i + 1):
+            a[i, j] = a[i, j] * scale * _SIZE
+    for k in range(len(a) - 1, 0, -1):
+        u = a[k]
+        energy = zero
+        for i in range(k):
+            energy += u[i] * u[i]
+        norm = copysign(sqrt(energy), u[k - 1])
+        main[k], off[k - 1] = u[k], zero - norm
+        u[k - 1] += norm
+        scale = where(energy > _TINY**2, (zero + 1) / sqrt(norm * u[k - 1]), zero)
+        for i in range(k):  # main[:k] is free, and takes A·u
+            u[i] = ui = u[i] * scale
+            total = a[i, i] * ui
+            for j in range(i):
+                entry = a[i, j]
+                total += entry * u[j]
+                main[j] += entry * ui
+            main[i] = total
+        half = zero
+        for i in range(k):
+            half += main[i] * u[i] * 0.5
+        for i in range(k):
+            ui = u[i]
+            main[i] = w = main[i] - half * ui
+            for j in range(i + 1):
+                a[i, j] = a[i, j] - ui * main[j] - w * u[j]
+    main[0] = a[0, 0]
+    return size
+
+
+@routine
+def unscaled(x: Any, size: Any) -> Any:
+    return x * (1 / _SIZE) * size
+
+
+@routine
+def _accumulate(a: np.ndarray, basis: np.ndarray) -> None:
+    """Multiply the reflections that `a` keeps into the rows of `basis`."""
+    d, zero = len(a), a[0, 0] * 0
+    for row in range(d):
+        for j in range(d):
+            basis[row, j] = zero
+        basis[row, row] = zero + 1
+    for row in range(0, d - 1, 2):
+        p, q = basis[row], basis[row + 1]
+        for k in range(row + 1, d):
+            x = y = zero
+            for j in range(k):
+                x += p[j] * a[k, j]
+                y += q[j] * a[k, j]
+            for j in range(k):
+                u = a[k, j]
+                p[j] -= x * u
+                q[j] -= y * u
+
+
+@routine
+def _diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
+    """Turn `main` into the eigenvalues, and the rows of `basis` into the eigenvectors.
+
+    The shifts are explicit, which needs no care where a lane's matrix has split in two.
+    """
+    last, zero, lowest = len(main) - 1, main[0] * 0, 0
+    for _ in range(_MOST_SWEEPS * last):
+        # Each lane's `top` is its first row that is still coupled to the next.
+        top, first, second, coupling, searching = zero + last + 1, zero, zero, zero, zero + 1
+        for i in range(lowest, last):
+            size = main[i] * eps
+            found = searching * (off[i] * off[i] > size * size + _TINY**2 * 1e4)
+            searching -= found
+            off[i] = where(searching, zero, off[i])
+            top, coupling = where(found, zero + i, top), where(found, off[i], coupling)
+            first, second = where(found, main[i], first), where(found, main[i + 1], second)
+            if i == lowest and not any_lane(found):
+                lowest += 1
+            if not any_lane(searching):
+                break
+        if lowest == last:
+            return
+        gap, square = (second - first) * 0.5, coupling * coupling
+        shift = first - square / (gap + copysign(sqrt(gap * gap + square) + _TINY, gap))
+        p, cosine, sine = main[last] - shift, zero + 1, zero
+        for i in range(last - 1, lowest - 1, -1):
+            p += copysign(zero + _TINY, p)
+            below, shifted = off[i], main[i] - shift
+            g, h, radius = cosine * below, cosine * p, sqrt(p * p + below * below)
+            off[i + 1] = sine * radius
+            sine, cosine = below / radius, p / radius
+            p = cosine * shifted - sine * g
+            moved = h + sine * (cosine * g + sine * shifted) + shift
+            main[i + 1] = where(top > i + 1, main[i + 1], moved)
+            for j in range(basis.shape[1]):
+                upper, lower = basis[i, j], basis[i + 1, j]
+                basis[i + 1, j] = sine * upper + cosine * lower
+                basis[i, j] = cosine * upper - sine * lower
+        off[lowest], main[lowest] = sine * p, where(top > lowest, main[lowest], cosine * p + shift)
