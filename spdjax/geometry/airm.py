@@ -15,6 +15,7 @@ from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
 from spdjax.linalg import expm, logm, matmul, powm, sqrtm, vech
+from spdjax.linalg.eigenbasis import recompose, reweigh
 from spdjax.linalg.factorisations import cholesky, eigh, inverse
 
 
@@ -66,8 +67,7 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
 
     def hessian(e: Matrix) -> Matrix:
-        inner = curvature * matmul(matmul(u.mT, e), u)
-        return average(matmul(matmul(u, inner), u.mT), lax.stop_gradient(weights))
+        return average(reweigh(u, curvature, e), lax.stop_gradient(weights))
 
     descent = average(_known_log(white, logs, u), weights)
     distance = lax.stop_gradient(jnp.abs(descent).max())  # far from the mean, a rough step will do
@@ -79,7 +79,7 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
 @jax.custom_jvp
 def _known_log(x: Matrix, logs: Float[Array, "... d"], u: Matrix) -> Matrix:
     """`logm(x)`, from a decomposition that is at hand."""
-    return matmul(u * logs[..., None, :], u.mT)
+    return recompose(u, logs)
 
 
 _known_log.defjvp(lambda xs, dxs: jax.jvp(partial(logm, forward_mode=True), xs[:1], dxs[:1]))

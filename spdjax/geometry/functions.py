@@ -42,7 +42,7 @@ def pairwise(
     geometry = _geometry(metric)
 
     def plain(*stacks: Array) -> Array:
-        prepared = (tiles.in_parallel(geometry.prepare, x) for x in stacks)
+        prepared = map(geometry.prepare, stacks)
         if isinstance(geometry, flat.Flat):
             return tiles.euclidean(*prepared)
         return tiles.table(geometry.squared, *prepared)

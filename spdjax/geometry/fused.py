@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from spdjax.geometry import stein, tiles
 from spdjax.linalg import lanes
-from spdjax.linalg.factorisations import cholesky, in_lanes, inverse
+from spdjax.linalg.dispatch import in_lanes
+from spdjax.linalg.factorisations import cholesky, inverse
 
 _WIDEST = 128  # beyond it, 16 pairs no longer fit a core's cache
 _INPUTS: dict[str, Callable[[Array, Array], list[Array]]] = {

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.linalg import matmul
+from spdjax.linalg.eigenbasis import recompose
 from spdjax.linalg.factorisations import eigh, tridiagonal
 
 
@@ -26,7 +26,7 @@ def squared_log_norm(x: Float[Array, "... d d"]) -> Float[Array, "..."]:
 def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     values, u = eigh(*primals)
     logs = log_eigenvalues(values)
-    gradient = matmul(u * (2 * logs * jnp.exp(-logs))[..., None, :], u.mT)
+    gradient = recompose(u, 2 * logs * jnp.exp(-logs))
     return jnp.sum(logs**2, -1), jnp.sum(gradient * tangents[0], (-2, -1))
 
 

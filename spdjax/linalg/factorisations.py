@@ -1,47 +1,22 @@
 """Batched factorisations. On a CPU, many small matrices go to `lanes`, and the rest to LAPACK."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.linalg import lanes
-from spdjax.linalg.lapack import CORES, guarded
+from spdjax.linalg.dispatch import Function, with_kernel
+from spdjax.linalg.lapack import singly
 from spdjax.linalg.products import add_identity, sym
 
 Matrix = Float[Array, "... d d"]
 
-_FEWEST = 8  # fewer are not worth loading the kernels
-_WIDTH_PER_CALL = 32  # 16 matrices in lanes cost about a LAPACK call for each 32 of their width
+WIDEST_EIGH = 256
 
 
-def in_lanes(count: int, d: int, widest: int) -> bool:
-    """Whether lanes beat LAPACK on `count` matrices. Beyond `widest`, they outgrow the cache."""
-    if not lanes.available() or count < _FEWEST or not 1 < d <= widest:
-        return False
-    return -(-count // (lanes.WIDTH * CORES)) * d <= _WIDTH_PER_CALL * -(-count // CORES)
-
-
-def _with_kernel(widest: int, spread: bool = False) -> Callable[..., Callable[..., Any]]:
-    """`guarded`, with the kernel of the function's own name where that is quicker."""
-
-    def decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
-        def kernel(*xs: Array) -> Any:
-            count, d = math.prod(xs[0].shape[:-2]), xs[0].shape[-1]
-            if not in_lanes(count, d, widest):
-                return None
-            outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
-            name, parts = f"kernels:{fn.__name__.lstrip('_')}", -(-count // lanes.WIDTH)
-            shapes = [y.shape for y in outputs]
-            return tree.unflatten(lanes.call(name, list(xs), shapes, parts, count, d))
-
-        return guarded(fn, spread, kernel)
-
-    return decorate
+def _with_kernel(widest: int, spread: bool = False) -> Callable[[Function], Function]:
+    return lambda fn: with_kernel(fn, widest, singly(fn, spread))
 
 
 def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
@@ -50,13 +25,13 @@ def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
     return values, rows.mT
 
 
-@_with_kernel(widest=256, spread=True)
+@_with_kernel(widest=WIDEST_EIGH, spread=True)
 def _eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
     vectors, values = lax.linalg.eigh(sym(x), symmetrize_input=False)
     return values, vectors.mT
 
 
-@_with_kernel(widest=256)
+@_with_kernel(widest=WIDEST_EIGH)
 def tridiagonal(x: Matrix) -> tuple[Float[Array, "... d"], Float[Array, "... d-1"]]:
     """The diagonal and subdiagonal of a tridiagonal matrix with the eigenvalues of `x`."""
     return lax.linalg.tridiagonal(x.mT)[1:3]

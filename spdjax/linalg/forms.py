@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.factorisations import last_pivot
-from spdjax.linalg.products import add_identity, matmul, square, sym
+from spdjax.linalg.products import add_identity, gram, matmul, square, sym
 
 
 class Factored(NamedTuple):
@@ -41,7 +41,7 @@ def dtype(x: Symmetric) -> jnp.dtype:
 def dense(x: Symmetric) -> Float[Array, "... d d"]:
     """The matrices as a plain array."""
     if isinstance(x, Factored):
-        return add_identity(matmul(x.factor.mT, x.factor), x.shift)
+        return add_identity(gram(x.factor), x.shift)
     return square(x.matrix if isinstance(x, Bounded) else x)
 
 

@@ -7,9 +7,8 @@ which fight XLA's.
 
 import functools
 import math
-import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,20 +17,20 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from spdjax.linalg.dispatch import CORES, Function, on_cpu
+
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program
 _STREAMS = 10  # XLA keeps up to 8 ready operations on one thread
 _SPREAD_WIDTH = 20  # below it, waking a thread costs more than it saves
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def guarded(
-    fn: Callable[..., Any], spread: bool = False, kernel: Callable[..., Any] = lambda *_: None
-) -> Callable[..., Any]:
-    """`fn` of equally batched matrices; called on each alone where a CPU could hang.
+def guarded(fn: Function) -> Function:
+    """`fn` of equally batched matrices; called on each alone where a CPU could hang."""
+    return on_cpu(fn, singly(fn), singly(fn))
 
-    With `spread`, each turn of that loop makes enough calls for XLA to share among its threads.
-    A CPU first tries `kernel`, which gives the value of `fn`, or None for shapes that it leaves.
-    """
+
+def singly(fn: Function, spread: bool = False) -> Function:
+    """The loop of `guarded`. With `spread`, a turn has enough calls for XLA's threads to share."""
 
     def loop(*xs: Array) -> Any:
         if CORES > _CONCURRENT_CALLS:
@@ -54,20 +53,7 @@ def guarded(
 
         return jax.tree.map(joined, *results)
 
-    def under_vmap(size: int, mapped: list[bool], *xs: Array) -> tuple[Any, Any]:
-        wide = [x if m else lax.broadcast(x, (size,)) for x, m in zip(xs, mapped, strict=True)]
-        ys = on_cpu(*wide)
-        return ys, jax.tree.map(lambda _: True, ys)
-
-    @jax.custom_batching.custom_vmap
-    def mappable(*xs: Array) -> Any:
-        ys = kernel(*xs)
-        return loop(*xs) if ys is None else ys
-
-    mappable.def_vmap(under_vmap)
-    on_cpu = jax.custom_jvp(lambda *xs: mappable(*xs))
-    on_cpu.defjvp(lambda primals, tangents: jax.jvp(loop, primals, tangents))
-    return jax.jit(lambda *xs: lax.platform_dependent(*xs, cpu=on_cpu, default=fn))
+    return loop
 
 
 class _Limit:

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,6 +12,15 @@ from jaxtyping import Array, ArrayLike, Float
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b` at the highest precision: an accelerator's default loses small eigenvalues."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+@jax.custom_jvp
+def gram(rows: Float[Array, "... n d"]) -> Float[Array, "... d d"]:
+    """RᵀR. It is symmetric, so its derivative takes one product and not two."""
+    return matmul(rows.mT, rows)
+
+
+gram.defjvps(lambda tangent, _, rows: 2 * sym(matmul(tangent.mT, rows)))
 
 
 def squared_distances(

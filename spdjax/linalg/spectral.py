@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
 from spdjax.linalg.forms import Factored, Symmetric, dense
+from spdjax.linalg.lanes import portable
 from spdjax.linalg.scalars import EXP, LOG, POWER, RECTIFY, Scalar
 from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
 
@@ -77,7 +78,8 @@ def _push_forward(
     (x, p), (dx, dp) = primals, tangents
     spectrum = decompose(x)
     y, along_p = jax.jvp(partial(compose, f, spectrum), (p,), (dp,))
-    return y, along_p + derivative(f, spectrum, p, jax.jvp(dense, (x,), (dx,))[1])
+    with portable():  # JAX may transpose this, and cannot transpose a kernel
+        return y, along_p + derivative(f, spectrum, p, jax.jvp(dense, (x,), (dx,))[1])
 
 
 _reverse = jax.custom_vjp(_value, nondiff_argnums=(0,))

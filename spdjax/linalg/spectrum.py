@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
+from spdjax.linalg.eigenbasis import recompose, reweigh
 from spdjax.linalg.factorisations import eigh
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import add_identity, matmul, sym
@@ -33,9 +34,9 @@ def compose(f: Scalar, spectrum: Spectrum, p: ScalarLike) -> Float[Array, "... d
     """f(X) = U f(Σ) Uᵀ."""
     values, vectors, rest = spectrum
     if rest is None:
-        return _scaled(vectors, f.value(values, p))
+        return recompose(vectors, f.value(values, p))
     base = f.value(rest, p)
-    return add_identity(_scaled(vectors, f.value(values, p) - base), base[..., 0])
+    return add_identity(recompose(vectors, f.value(values, p) - base), base[..., 0])
 
 
 def derivative(
@@ -51,17 +52,13 @@ def derivative(
         return f.slope(jnp.maximum(a, b), jnp.minimum(a, b), p)
 
     values, u, rest = spectrum
+    weights = slopes(values, values)
+    if rest is None:
+        return reweigh(u, weights, direction)
+    # The same sum, with the missing eigenvectors written as I − UUᵀ.
     e = sym(direction)
     eu = matmul(e, u)
-    inner, weights = matmul(u.mT, eu), slopes(values, values)
-    if rest is None:
-        return matmul(matmul(u, weights * inner), u.mT)
-    # The same sum, with the missing eigenvectors written as I − UUᵀ.
     base = slopes(rest, rest)
     cross = slopes(rest, values) - base
     weights = weights - base - cross - cross.mT
-    return base * e + sym(matmul(matmul(u, weights * inner) + 2 * cross * eu, u.mT))
-
-
-def _scaled(u: Float[Array, "... d k"], values: Float[Array, "... k"]) -> Float[Array, "... d d"]:
-    return matmul(u * values[..., None, :], u.mT)
+    return base * e + sym(matmul(matmul(u, weights * matmul(u.mT, eu)) + 2 * cross * eu, u.mT))

@@ -20,7 +20,8 @@ from spdjax.linalg.scalars import RECTIFY
 from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
 
 _Input = Array | Factored
-_ACCELERATOR_GROUP = 32  # matrices a turn of the loop; a CPU takes them singly
+_GROUP = 32  # matrices a turn of the loop
+_FEW = 8  # a CPU takes up to this many singly
 
 
 def rectified_stack(
@@ -91,13 +92,18 @@ def _for_active(
     """Fold `visit` over the active rows, in groups. The last group is padded with row n."""
     n = len(active)
 
-    def loop(group: int, state: Any) -> Any:
+    def loop(group: int, count: Array, state: Any) -> Any:
         (rows,) = jnp.nonzero(active, size=-(-n // group) * group, fill_value=n)
-        turns = -(-active.sum() // group)
+        turns = -(-count // group)
         return lax.fori_loop(0, turns, lambda i, s: visit(rows.reshape(-1, group)[i], s), state)
 
-    wide = min(n, _ACCELERATOR_GROUP)
-    return lax.platform_dependent(state, cpu=partial(loop, 1), default=partial(loop, wide))
+    def on_cpu(count: Array, state: Any) -> Any:
+        if n <= _FEW:
+            return loop(1, count, state)
+        return grouped(count * (count > _FEW), loop(1, count * (count <= _FEW), state))
+
+    grouped = partial(loop, min(n, _GROUP))
+    return lax.platform_dependent(active.sum(), state, cpu=on_cpu, default=grouped)
 
 
 def _take(tree: Any, rows: Array) -> Any:

@@ -7,7 +7,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from spdjax import linalg
-from spdjax.linalg import factorisations
+from spdjax.linalg import dispatch
 from spdjax.linalg.factorisations import cholesky, eigh, inverse, last_pivot, tridiagonal
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernels serve a CPU")
@@ -94,7 +94,7 @@ def test_the_kernels_serve_vmap_and_give_way_to_export(rng):
 
 @on_cpu
 def test_many_cores_give_the_same_results(rng, monkeypatch):
-    monkeypatch.setattr(factorisations, "CORES", 64)
+    monkeypatch.setattr(dispatch, "CORES", 64)
     monkeypatch.setattr(linalg.lapack, "CORES", 64)
     for count in 3, 1025:
         x = definite(rng, 5, count)

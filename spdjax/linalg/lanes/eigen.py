@@ -16,15 +16,15 @@ _MOST_SWEEPS = 30  # for each eigenvalue
 
 @routine
 def solve(a: np.ndarray, main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
-    """The eigenvalues of the lower triangle of `a` into `main`, in no order.
+    """The eigenvalues of the lower triangle of `a`, as wide as `main`, into `main`, in no order.
 
     If `basis` has columns, its rows take the eigenvectors.
     """
     size = tridiagonalise(a, main, off)
     if basis.size:
-        _accumulate(a, basis)
+        _accumulate(a, basis, len(main))
     _diagonalise(main, off, basis, eps)
-    for i in range(len(a)):
+    for i in range(len(main)):
         main[i] = unscaled(main[i], size)
 
 
@@ -48,16 +48,16 @@ def rank(values: np.ndarray, ranks: np.ndarray) -> None:
 def tridiagonalise(a: np.ndarray, main: np.ndarray, off: np.ndarray) -> Any:
     """Reduce `a`, and return a size for `unscaled`. Row k keeps the u of its reflection I − uuᵀ."""
     size = zero = a[0, 0] * 0
-    for i in range(len(a)):
+    for i in range(len(main)):
         for j in range(i + 1):
             size = maximum(size, copysign(a[i, j], 1))
     size = binade(size)
     size = where(size > 0, size, zero + 1)
     scale = (zero + 1) / size
-    for i in range(len(a)):
+    for i in range(len(main)):
         for j in range(i + 1):
             a[i, j] = a[i, j] * scale * _SIZE
-    for k in range(len(a) - 1, 0, -1):
+    for k in range(len(main) - 1, 0, -1):
         u = a[k]
         energy = zero
         for i in range(k):
@@ -92,9 +92,9 @@ def unscaled(x: Any, size: Any) -> Any:
 
 
 @routine
-def _accumulate(a: np.ndarray, basis: np.ndarray) -> None:
+def _accumulate(a: np.ndarray, basis: np.ndarray, d: int) -> None:
     """Multiply the reflections that `a` keeps into the rows of `basis`."""
-    d, zero = len(a), a[0, 0] * 0
+    zero = a[0, 0] * 0
     for row in range(d):
         for j in range(d):
             basis[row, j] = zero
@@ -119,6 +119,7 @@ def _diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: floa
     The shifts are explicit, which needs no care where a lane's matrix has split in two.
     """
     last, zero, lowest = len(main) - 1, main[0] * 0, 0
+    columns = len(main) if basis.size else 0
     for _ in range(_MOST_SWEEPS * last):
         # Each lane's `top` is its first row that is still coupled to the next.
         top, first, second, coupling, searching = zero + last + 1, zero, zero, zero, zero + 1
@@ -147,7 +148,7 @@ def _diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: floa
             p = cosine * shifted - sine * g
             moved = h + sine * (cosine * g + sine * shifted) + shift
             main[i + 1] = where(top > i + 1, main[i + 1], moved)
-            for j in range(basis.shape[1]):
+            for j in range(columns):
                 upper, lower = basis[i, j], basis[i + 1, j]
                 basis[i + 1, j] = sine * upper + cosine * lower
                 basis[i, j] = cosine * upper - sine * lower

@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 
 from spdjax.linalg.lanes import WIDTH, eigen, triangular
-from spdjax.linalg.lanes.packing import gather, lower, scatter, scratch, starts, store_lower
+from spdjax.linalg.lanes.packing import gather, load, scatter, scratch, square, starts, store
+from spdjax.linalg.lanes.products import multiply, symmetrise, transpose
 from spdjax.linalg.lanes.vectors import as_lanes
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:
     """X to the ascending eigenvalues of (X + Xᵀ)/2, and its eigenvectors as rows."""
     x, n, d = buffers[0], sizes[1], sizes[2]
-    packed, vectors, values = scratch(d, d, x), scratch(d, d, x), scratch(2, d, x)
-    a, work, rows = as_lanes(packed), as_lanes(values), starts(part, n, d * d)
-    gather(x, rows, 0, packed.reshape(-1, WIDTH))
-    for i in range(d):
-        for j in range(i):
-            a[i, j] = a[i, j] * 0.5 + a[j, i] * 0.5
+    a, vectors, values = as_lanes(load(x, n, d, part, False)), square(d, x), scratch(2, d, x)
+    work, rows = as_lanes(values), np.empty(WIDTH, np.int64)
+    symmetrise(a, d)
     eigen.solve(a, work[0], work[1], as_lanes(vectors), np.finfo(values.dtype).eps)
     eigen.rank(work[0], work[1])
     for i in range(d):
@@ -28,14 +26,14 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
             rank = values[1, i, lane]
             row = min(part * WIDTH + lane, n - 1) * d + (int(rank) if rank >= 0 else i)
             buffers[1][row], rows[lane] = values[0, i, lane], row * d
-        scatter(vectors[i], buffers[2], rows, 0)
+        scatter(vectors[i, :d], buffers[2], rows, 0)
 
 
 def tridiagonal(buffers: Any, sizes: Any, part: int) -> None:
     """X to the diagonal (n, d) and the subdiagonal (n, d − 1) of a similar tridiagonal matrix."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     values = scratch(2, d, x)
-    a, work = as_lanes(lower(x, n, d, part, 1)), as_lanes(values)
+    a, work = as_lanes(load(x, n, d, part, True)), as_lanes(values)
     size = eigen.tridiagonalise(a, work[0], work[1])
     for i in range(d):
         work[0, i], work[1, i] = eigen.unscaled(work[0, i], size), eigen.unscaled(work[1, i], size)
@@ -46,16 +44,21 @@ def tridiagonal(buffers: Any, sizes: Any, part: int) -> None:
 def cholesky(buffers: Any, sizes: Any, part: int) -> None:
     """X to L, or to NaN if X is not definite."""
     n, d = sizes[1], sizes[2]
-    packed = lower(buffers[0], n, d, part, triangular.BLOCK)
+    packed = load(buffers[0], n, d, part, True)
     a = as_lanes(packed)
     triangular.factorise(a, d)
-    store_lower(packed, a[d - 1, d - 1] * 0, buffers[1], n, d, part)
+    triangular.clear_upper(a, d)
+    failure = a[d - 1, d - 1] * 0
+    for i in range(d):
+        for j in range(i + 1):
+            a[i, j] += failure
+    store(packed, buffers[1], n, d, part)
 
 
 def last_pivot(buffers: Any, sizes: Any, part: int) -> None:
     """X and shifts (n,) to the last entry (n,) of the L of X − shift·I."""
     n, d = sizes[1], sizes[2]
-    packed, shift = lower(buffers[0], n, d, part, triangular.BLOCK), scratch(1, 1, buffers[0])
+    packed, shift = load(buffers[0], n, d, part, True), scratch(1, 1, buffers[0])
     a, places = as_lanes(packed), starts(part, n, 1)
     gather(buffers[1], places, 0, shift[0])
     for i in range(d):
@@ -67,7 +70,41 @@ def last_pivot(buffers: Any, sizes: Any, part: int) -> None:
 def inverse(buffers: Any, sizes: Any, part: int) -> None:
     """L to its inverse."""
     n, d = sizes[1], sizes[2]
-    packed = lower(buffers[0], n, d, part, 1)
+    packed = load(buffers[0], n, d, part, True)
     a = as_lanes(packed)
-    triangular.invert(a)
-    store_lower(packed, a[0, 0] * 0, buffers[1], n, d, part)
+    triangular.invert(a, d)
+    triangular.clear_upper(a, d)
+    store(packed, buffers[1], n, d, part)
+
+
+def recompose(buffers: Any, sizes: Any, part: int) -> None:
+    """Uᵀ and values (n, d) to U diag(values) Uᵀ."""
+    x, n, d = buffers[0], sizes[1], sizes[2]
+    u, values = as_lanes(load(x, n, d, part, False)), scratch(1, d, x)
+    scaled, result = as_lanes(square(d, x)), square(d, x)
+    gather(buffers[1], starts(part, n, d), 0, values[0])
+    factors = as_lanes(values)[0]
+    transpose(u, d)
+    for i in range(d):
+        for k in range(d):
+            scaled[i, k] = u[i, k] * factors[k]
+    multiply(scaled, u, as_lanes(result), d, True)
+    store(result, buffers[2], n, d, part)
+
+
+def reweigh(buffers: Any, sizes: Any, part: int) -> None:
+    """Uᵀ, symmetric weights and E to U (weights ∘ UᵀEU) Uᵀ, with the symmetric part of E."""
+    x, n, d = buffers[0], sizes[1], sizes[2]
+    u, packed = as_lanes(load(x, n, d, part, False)), load(buffers[2], n, d, part, False)
+    weights, e = as_lanes(load(buffers[1], n, d, part, True)), as_lanes(packed)
+    half = as_lanes(square(d, x))
+    symmetrise(e, d)
+    multiply(u, e, half, d, False)
+    multiply(half, u, e, d, True)
+    for i in range(d):
+        for j in range(i + 1):
+            e[i, j] = e[j, i] = e[i, j] * weights[i, j]
+    transpose(u, d)
+    multiply(u, e, half, d, False)
+    multiply(half, u, e, d, True)
+    store(packed, buffers[3], n, d, part)

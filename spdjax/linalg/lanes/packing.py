@@ -11,7 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from spdjax.linalg.lanes import WIDTH
-from spdjax.linalg.lanes.vectors import as_lanes, routine
+from spdjax.linalg.lanes.products import BLOCK
+from spdjax.linalg.lanes.vectors import routine
 
 _intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 
@@ -25,6 +26,13 @@ def scratch(rows: int, columns: int, like: Any) -> np.ndarray:
 
 
 @routine
+def square(d: int, like: Any) -> np.ndarray:
+    """`scratch` for matrices, in whole blocks. An odd stride spreads a column over the cache."""
+    room = -(-d // BLOCK) * BLOCK
+    return scratch(room, room + 1, like)
+
+
+@routine
 def starts(part: int, count: int, size: int) -> np.ndarray:
     """Where each lane's item begins, of `count` with `size` values. Spare lanes repeat the last."""
     places = np.empty(WIDTH, np.int64)
@@ -34,25 +42,19 @@ def starts(part: int, count: int, size: int) -> np.ndarray:
 
 
 @routine
-def lower(flat: Any, count: int, d: int, part: int, block: int) -> np.ndarray:
-    """The lower triangles of a part's matrices, in room that fills whole blocks."""
-    room = -(-d // block) * block
-    packed, places = scratch(room, room, flat), starts(part, count, d * d)
+def load(flat: Any, count: int, d: int, part: int, lower: bool) -> np.ndarray:
+    """A part's matrices, or their `lower` triangles, in a `square`."""
+    packed, places = square(d, flat), starts(part, count, d * d)
     for i in range(d):
-        gather(flat, places, i * d, packed[i, : min(max(i + 1, WIDTH), d)])
+        gather(flat, places, i * d, packed[i, : min(max(i + 1, WIDTH), d) if lower else d])
     return packed
 
 
 @routine
-def store_lower(packed: np.ndarray, added: Any, flat: Any, count: int, d: int, part: int) -> None:
-    """Write the lower triangles plus `added`, with zeros above them."""
-    a, places = as_lanes(packed), starts(part, count, d * d)
+def store(packed: np.ndarray, flat: Any, count: int, d: int, part: int) -> None:
+    """The reverse of `load`."""
+    places = starts(part, count, d * d)
     for i in range(d):
-        for j in range(i + 1):
-            a[i, j] += added
-        for j in range(i + 1, d):
-            for lane in range(WIDTH):
-                packed[i, j, lane] = 0
         scatter(packed[i, :d], flat, places, i * d)
 
 

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from spdjax.linalg.lanes import ROWS, WIDTH, eigen, triangular
-from spdjax.linalg.lanes.packing import gather, lower, scratch, starts
+from spdjax.linalg.lanes.packing import gather, load, scratch, square, starts
 from spdjax.linalg.lanes.vectors import as_lanes, routine
 
 
@@ -22,8 +22,8 @@ def airm(buffers: Any, sizes: Any, part: int) -> None:
     if first >= last:
         return
     whiteners, values = numba.carray(buffers[0], (last, d, d)), scratch(2, d, x)
-    root, work, no_basis = as_lanes(lower(x, n, d, group, 1)), as_lanes(values), scratch(0, 0, x)
-    g, a, eps = as_lanes(scratch(d, d, x)), as_lanes(scratch(d, d, x)), np.finfo(values.dtype).eps
+    root, work, no_basis = as_lanes(load(x, n, d, group, True)), as_lanes(values), scratch(0, 0, x)
+    g, a, eps = as_lanes(square(d, x)), as_lanes(square(d, x)), np.finfo(values.dtype).eps
     for row in range(first, last):
         for i in range(d):
             for k in range(i + 1):
@@ -58,8 +58,8 @@ def stein(buffers: Any, sizes: Any, part: int) -> None:
     if first >= last:
         return
     a, a_pivots = numba.carray(buffers[0], (last, d, d)), numba.carray(buffers[1], (last, d))
-    b, values = as_lanes(lower(x, n, d, group, 1)), scratch(2, d, x)
-    middle, work = as_lanes(lower(x, n, d, group, triangular.BLOCK)), as_lanes(values)
+    b, values = as_lanes(load(x, n, d, group, True)), scratch(2, d, x)
+    middle, work = as_lanes(load(x, n, d, group, True)), as_lanes(values)
     gather(buffers[3], starts(group, n, d), 0, values[0])
     for row in range(first, last):
         for i in range(d):
