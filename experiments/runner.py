@@ -12,6 +12,8 @@ from experiments import runs, tables
 from experiments.experiment import Experiment, locate, resplit, synthesise
 from experiments.methods import METHODS
 from spdjax import data, devices, storage
+from spdjax.cli.parser import fraction, positive, whole
+from spdjax.data.identity import digests
 
 _DEFAULT_SHARE = 0.7
 
@@ -38,10 +40,10 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
         source.add_argument("--synthetic", action="store_true", help="random data of its shapes")
     parser.set_defaults(synthetic=False)
     add = parser.add_argument
-    add("--size", type=_positive, help="the side that pictures are reduced to (default: 20)")
+    add("--size", type=positive, help="the side that pictures are reduced to (default: 20)")
     add("--equalize", action="store_true", help="equalise each picture's histogram")
     add("--frames-axis", choices=("first", "last"), help="where arrays hold their frames")
-    add("--train-share", type=_share, default=experiment.train_share, help="split at random")
+    add("--train-share", type=fraction, default=experiment.train_share, help="split at random")
     add("--accelerator", choices=devices.ACCELERATORS, default="auto")
     add(
         "--methods",
@@ -51,30 +53,18 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
         metavar="METHOD",
         help=f"all, or some of {', '.join(METHODS)} (default: spdhnet default)",
     )
-    add("--seeds", type=_positive, default=1, help="how many seeds to run (default: 1)")
-    add("--seed", type=int, default=0, help="the first seed (default: 0)")
-    add("--bits", type=_positive, default=64, help="the length of a code (default: 64)")
+    add("--seeds", type=positive, default=1, help="how many seeds to run (default: 1)")
+    add("--seed", type=whole, default=0, help="the first seed (default: 0)")
+    add("--bits", type=positive, default=64, help="the length of a code (default: 64)")
     add("--output", type=Path, help=f"the results' folder (default: results/{experiment.name})")
     add("--redo", nargs="+", choices=METHODS, default=[], metavar="METHOD", help="run these again")
     add("--retime", action="store_true", help="time the distances of finished runs again")
     add = parser.add_argument_group("the paper's settings for SPDNet and SPDHNet").add_argument
-    add("--dims", type=_positive, nargs="+", help="the widths, such as 400 200 100 50")
-    add("--epochs", type=_positive)
-    add("--batch-size", type=_positive)
+    add("--dims", type=positive, nargs="+", help="the widths, such as 400 200 100 50")
+    add("--epochs", type=positive)
+    add("--batch-size", type=positive)
     add("--learning-rate", type=float)
     return parser
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
-    return int(text)
-
-
-def _share(text: str) -> float:
-    if not 0 < float(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, not {text}")
-    return float(text)
 
 
 def _load(experiment: Experiment, args: argparse.Namespace) -> data.Sets:
@@ -93,8 +83,7 @@ def _compare(experiment: Experiment, args: argparse.Namespace) -> None:
     folder = args.output or Path("results", experiment.name + "-synthetic" * args.synthetic)
     sets = _load(experiment, args)
     folder.mkdir(parents=True, exist_ok=True)
-    contents = (sets.frames, sets.offsets) if isinstance(sets, data.ImageSets) else (sets.matrices,)
-    digest = "synthetic-" * args.synthetic + runs.fingerprint(*contents, sets.labels)
+    digest = "synthetic-" * args.synthetic + runs.fingerprint(digests(sets), sets.labels)
     share = args.train_share or (_DEFAULT_SHARE if sets.is_train is None else None)
 
     paths: dict[str, list[Path]] = {name: [] for name in names}

@@ -19,24 +19,20 @@ _MOST_KEPT_BYTES = 2**26  # larger features are quicker to compute again than to
 _TIMING_SECONDS = 0.2
 
 
-def fingerprint(*arrays: Any) -> str:
-    """A short digest of the shapes and contents of arrays."""
-    digest = hashlib.sha256()
-    for array in map(np.ascontiguousarray, arrays):
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:12]
+def fingerprint(*values: Any) -> str:
+    """A short name for some JSON values and arrays."""
+    return hashlib.sha256(json.dumps(values, default=np.ndarray.tolist).encode()).hexdigest()[:12]
 
 
 def identify(name: str, digest: str, sets: data.Sets, settings: dict[str, Any]) -> Result:
     """All that a method's result depends on, for sets whose contents have this `digest`."""
-    given = {key: settings[key] for key in METHODS[name].options if settings[key] is not None}
     source = {"data": digest, "split": fingerprint(sets.is_train)}
+    given = {key: settings[key] for key in METHODS[name].options if settings[key] is not None}
     return {"method": name, "settings": given, **source, "device": devices.current().device_kind}
 
 
 def path_of(folder: Path, identity: Result) -> Path:
-    return folder / "runs" / f"{identity['method']}-{fingerprint(json.dumps(identity))}.json"
+    return folder / "runs" / f"{identity['method']}-{fingerprint(identity)}.json"
 
 
 def run(path: Path, identity: Result, sets: data.Sets) -> None:

@@ -1,11 +1,27 @@
-"""Classify and search image sets with hashing networks on the SPD manifold."""
+"""Classify and search image sets with hashing networks on the SPD manifold.
+
+Each part is imported when it is first used, so a program waits only for what it needs.
+"""
 
 import importlib
-from types import ModuleType
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-from spdjax import baselines, codes, data, encoders, geometry, linalg, losses, metrics, nn, optim
-from spdjax.search import Index, load
-from spdjax.train import SetHasher, fit
+if TYPE_CHECKING:
+    from spdjax import (
+        baselines,
+        codes,
+        data,
+        encoders,
+        geometry,
+        linalg,
+        losses,
+        metrics,
+        nn,
+        optim,
+    )
+    from spdjax.search import Index, load
+    from spdjax.train import SetHasher, fit
 
 __all__ = [
     "Index",
@@ -24,8 +40,16 @@ __all__ = [
     "optim",
 ]
 
+_HOMES = {"Index": "search", "load": "search", "SetHasher": "train", "fit": "train"}
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "estimators":  # imported on demand, since scikit-learn is slow to load
-        return importlib.import_module("spdjax.estimators")
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"spdjax.{_HOMES[name]}"), name)
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"spdjax.{name}"):
+        return importlib.import_module(f"spdjax.{name}")
     raise AttributeError(f"module 'spdjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

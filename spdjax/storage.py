@@ -4,6 +4,7 @@ The file is a safetensors file whose metadata describes the tree in JSON.
 """
 
 import dataclasses
+import importlib
 import json
 import os
 import uuid
@@ -24,6 +25,7 @@ PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 _RECORDS: dict[str, type] = {}
+_RECORD_HOMES = ("data", "search", "train", "encoders", "baselines")  # imported if a name is new
 
 
 class Record(struct.PyTreeNode):
@@ -31,7 +33,8 @@ class Record(struct.PyTreeNode):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        owner = _RECORDS.get(cls.__name__, cls).__module__
+        built_in = cls.__module__.startswith("spdjax.")
+        owner = ((_RECORDS.get if built_in else _record)(cls.__name__) or cls).__module__
         if owner != cls.__module__ and owner.startswith("spdjax."):
             raise TypeError(f"saved files know {cls.__name__} as {owner}'s: choose another name")
         _RECORDS[cls.__name__] = cls
@@ -39,6 +42,14 @@ class Record(struct.PyTreeNode):
     def save(self, path: PathLike) -> None:
         """Write this object to `path`, atomically. `spdjax.load` reads it back."""
         save(path, self)
+
+
+def _record(name: str) -> type | None:
+    """The record class of that name, if the package or an imported module has one."""
+    for home in _RECORD_HOMES:
+        if name not in _RECORDS:
+            importlib.import_module(f"spdjax.{home}")
+    return _RECORDS.get(name)
 
 
 def check_writable(path: PathLike) -> None:
@@ -138,9 +149,9 @@ def _describe(node: Any, arrays: dict[str, np.ndarray]) -> Any:
 def _rebuild(node: Any, buffers: Mapping[str, np.ndarray], mmap: bool) -> Any:
     match node:
         case {"record": name, "fields": fields}:
-            if name not in _RECORDS:
+            if (record := _record(name)) is None:
                 raise ValueError(f"the file holds a {name}: import the module that defines it")
-            return _RECORDS[name](**_rebuild(fields, buffers, mmap))
+            return record(**_rebuild(fields, buffers, mmap))
         case {"dict": items}:
             return {key: _rebuild(value, buffers, mmap) for key, value in items.items()}
         case {"tuple": items}:

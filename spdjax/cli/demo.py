@@ -1,39 +1,32 @@
-"""Try it all on handwritten digits, with no download.
-
-  spdjax demo --report demo.html
-
-Each set is four images of one digit, drawn from those bundled with scikit-learn. Training and test
-sets share no image.
-"""
+"""`spdjax demo`: try it all on handwritten digits, with no download."""
 
 import argparse
 import sys
 
 import numpy as np
 
-from spdjax import data, fit, report
-from spdjax.cli import evaluate
-from spdjax.cli.outputs import Output, Result, add_report
+from spdjax import data
+from spdjax.cli.evaluate import result
+from spdjax.cli.outputs import Output, Result
+from spdjax.report.evaluation import evaluate
+from spdjax.report.page import write_evaluation
+from spdjax.train import fit
 
 _FRAMES, _TRAINING_SETS, _TEST_SETS = 4, 30, 20  # the sets are counted for each digit
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_report(parser)
 
 
 def run(options: argparse.Namespace) -> Result:
     page = options.report and Output(options.report, options.force)
     training, test = digit_sets().split()
     model = fit(training, progress=sys.stderr.isatty())
-    evaluation = report.evaluate(model, test, training)
+    evaluation = evaluate(model, test, training)
     summary = (
         f"Sets of {_FRAMES} handwritten digits, formed from scikit-learn's, in {model.bits}-bit "
         "codes. No image is in both a training set and a test set."
     )
     if page:
-        page.write(lambda path: report.write_evaluation(path, evaluation, summary))
-    return evaluate.result(evaluation, summary)
+        page.write(lambda path: write_evaluation(path, evaluation, summary))
+    return result(evaluation, summary)
 
 
 def digit_sets() -> data.ImageSets:

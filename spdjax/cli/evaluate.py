@@ -1,27 +1,14 @@
-"""Measure a model's accuracy and retrieval on labelled sets.
-
-  spdjax evaluate model.spdjax clips/ --report report.html
-
-Test sets are classified, and ranked against the training sets. In data with no train/test split,
-the test sets are those that the model was not trained on. If no training sets are among the data,
-each set is ranked against --database, or else against the others.
-"""
+"""`spdjax evaluate`: measure a model's accuracy and retrieval on labelled sets."""
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 
-from spdjax import report
 from spdjax.cli import inputs, splits
-from spdjax.cli.outputs import Output, Result, add_report, counted
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a model from 'spdjax train', or an index")
-    parser.add_argument("data", type=Path, help=inputs.DATA_HELP)
-    parser.add_argument("--database", type=Path, metavar="DATA", help="labelled sets to rank")
-    add_report(parser)
+from spdjax.cli.outputs import Output, Result, counted
+from spdjax.report.evaluation import Evaluation, evaluate
+from spdjax.report.page import write_evaluation
+from spdjax.report.text import printable, table
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -37,7 +24,7 @@ def run(options: argparse.Namespace) -> Result:
     )
     if options.database:
         database = inputs.load_for(model, [options.database], labelled=True)
-    evaluation = report.evaluate(model, queries, database)
+    evaluation = evaluate(model, queries, database)
 
     summary = f"{options.model.name} on {options.data}, in {model.bits}-bit codes."
     if seen is None and sets.is_train is None:
@@ -53,11 +40,11 @@ def run(options: argparse.Namespace) -> Result:
             f"{unknown[0]!r}, and gets those wrong."
         )
     if page:
-        page.write(lambda path: report.write_evaluation(path, evaluation, summary))
+        page.write(lambda path: write_evaluation(path, evaluation, summary))
     return result(evaluation, summary)
 
 
-def result(evaluation: report.Evaluation, summary: str) -> Result:
+def result(evaluation: Evaluation, summary: str) -> Result:
     """The headline figures, and the accuracy of each class."""
     totals, hits = evaluation.confusion.sum(1), np.diag(evaluation.confusion)
     classes = zip(evaluation.classes, totals, hits, strict=True)
@@ -77,7 +64,7 @@ def result(evaluation: report.Evaluation, summary: str) -> Result:
         "confusion": evaluation.confusion.tolist(),
     }
     tables = (
-        report.table(rows, ["class", "queries", "accuracy"]),
-        report.table(evaluation.figures().items()),
+        table(rows, ["class", "queries", "accuracy"]),
+        table(evaluation.figures().items()),
     )
-    return record, "\n\n".join([report.printable(summary), *tables])
+    return record, "\n\n".join([printable(summary), *tables])

@@ -1,34 +1,14 @@
-"""Encode sets into a searchable index.
-
-  spdjax index model.spdjax clips/ -o clips.index
-  spdjax index model.spdjax more/ -o clips.index --add
-
-The sets need no labels. The index holds the model, and each set's code, path and any label.
-"""
+"""`spdjax index`: encode sets into a searchable index."""
 
 import argparse
-from pathlib import Path
 
 import jax
 import numpy as np
 
 from spdjax.cli import inputs
-from spdjax.cli.outputs import Output, Result, add_force, counted
-from spdjax.report import printable
+from spdjax.cli.outputs import Output, Result, counted
+from spdjax.report.text import printable
 from spdjax.search import Index
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a model from 'spdjax train'")
-    parser.add_argument("data", type=Path, nargs="+", help=inputs.DATA_HELP)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="INDEX", help="the file to write"
-    )
-    existing = parser.add_mutually_exclusive_group()
-    existing.add_argument(
-        "--add", action="store_true", help="add to the index, and update the sets it already has"
-    )
-    add_force(existing)
 
 
 def run(options: argparse.Namespace) -> Result:

@@ -1,31 +1,21 @@
-"""Describe a model, an index, or how some data is read.
-
-  spdjax info clips/
-  spdjax info model.spdjax
-
-Data is read in full, so this also finds damaged files.
-"""
+"""`spdjax info`: describe a model, an index, or how some data is read."""
 
 import argparse
 import dataclasses
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spdjax import data, load, report
+from spdjax import data
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Result
 from spdjax.data.loading import is_data
-from spdjax.search import Index
+from spdjax.report.text import table
+from spdjax.search import Index, load
 from spdjax.train import SetHasher
 
 _MOST_LISTED = 20
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help=f"a model, an index, {inputs.DATA_HELP}")
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -34,7 +24,7 @@ def run(options: argparse.Namespace) -> Result:
     else:
         record = _saved(load(options.path, mmap=True)) | {"bytes": options.path.stat().st_size}
     rows = [(name.replace("_", " "), _readable(value)) for name, value in record.items()]
-    return record, report.table(row for row in rows if row[1])
+    return record, table(row for row in rows if row[1])
 
 
 def _data(sets: data.Sets) -> dict[str, Any]:

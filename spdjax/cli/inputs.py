@@ -1,6 +1,5 @@
-"""What commands read: options, models, and sets treated as a model's training data was."""
+"""What commands read: models, and sets treated as a model's training data was."""
 
-import argparse
 import functools
 import os
 import sys
@@ -10,33 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax import data, load
+from spdjax import data
 from spdjax.data.folders import AmbiguousLabels
 from spdjax.data.variables import is_array_file
 from spdjax.progress import track
-from spdjax.report import printable
-from spdjax.search import Index
+from spdjax.report.text import printable
+from spdjax.search import Index, load
 from spdjax.train import SetHasher
 
-DATA_HELP = "a folder of sets, a CSV manifest, a video, or a .npy, .npz or .mat file"
-
 _PART = 1024  # sets between two steps of a progress bar
-
-
-def whole(text: str, least: int = 0) -> int:
-    if not text.isdecimal() or int(text) < least:
-        raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, not {text!r}")
-    return int(text)
-
-
-def positive(text: str) -> int:
-    return whole(text, 1)
-
-
-def fraction(text: str) -> float:
-    if not 0 < float(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, not {text!r}")
-    return float(text)
 
 
 def note(message: str) -> None:

@@ -1,6 +1,5 @@
 """What commands write, and the guard that keeps them from overwriting anything unasked."""
 
-import argparse
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,17 +7,6 @@ from typing import Any
 from spdjax import storage
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people
-
-
-def add_force(parser: Any) -> None:
-    parser.add_argument("--force", action="store_true", help="overwrite an existing output file")
-
-
-def add_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--report", type=Path, metavar="HTML", help="also write one self-contained page of pictures"
-    )
-    add_force(parser)
 
 
 class Output:

@@ -1,26 +1,13 @@
-"""Find the indexed sets that are nearest to each query.
-
-  spdjax search clips.index query.mp4 -k 10 --report matches.html
-
-A distance is the number of bits in which two codes differ.
-"""
+"""`spdjax search`: find the indexed sets that are nearest to each query."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from spdjax import report
 from spdjax.cli import inputs
-from spdjax.cli.outputs import Output, Result, add_report, counted
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("index", type=Path, help="an index from 'spdjax index'")
-    parser.add_argument("query", type=Path, nargs="+", help=inputs.DATA_HELP)
-    parser.add_argument(
-        "-k", type=inputs.positive, default=10, help="sets to list for each query (default: 10)"
-    )
-    add_report(parser)
+from spdjax.cli.outputs import Output, Result, counted
+from spdjax.report.page import write_search
+from spdjax.report.rankings import Ranking, rank
+from spdjax.report.text import printable, shortened, table
 
 
 def run(options: argparse.Namespace) -> Result:
@@ -31,10 +18,10 @@ def run(options: argparse.Namespace) -> Result:
     model: Any = index.encoder
     queries = inputs.load_for(model, options.query)
     parts = inputs.in_parts(queries, "Searching")
-    rankings = [ranking for part in parts for ranking in report.rank(index, part, options.k)]
+    rankings = [ranking for part in parts for ranking in rank(index, part, options.k)]
     if page:
         summary = f"{options.index.name}: {counted(len(index), 'set')}, in {model.bits}-bit codes."
-        page.write(lambda path: report.write_search(path, rankings, queries, summary))
+        page.write(lambda path: write_search(path, rankings, queries, summary))
     results = [
         {"query": query.name, "label": query.label, "matches": [m._asdict() for m in matches]}
         for query, matches, _ in rankings
@@ -42,14 +29,14 @@ def run(options: argparse.Namespace) -> Result:
     return {"results": results}, "\n\n".join(map(_listing, rankings))
 
 
-def _listing(ranking: report.Ranking) -> str:
+def _listing(ranking: Ranking) -> str:
     header: list[Any] = ["rank", "distance", "label", "set"]
     rows = [
-        [place, match.distance, match.label or "", report.shortened(match.name)]
+        [place, match.distance, match.label or "", shortened(match.name)]
         for place, match in enumerate(ranking.matches, 1)
     ]
     if not any(match.label for match in ranking.matches):
         for row in (header, *rows):
             del row[2]
-    query = report.printable(report.shortened(ranking.query.name))
-    return f"Nearest to {query}:\n{report.table(rows, header)}"
+    query = printable(shortened(ranking.query.name))
+    return f"Nearest to {query}:\n{table(rows, header)}"

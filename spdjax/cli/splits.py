@@ -1,10 +1,9 @@
 """Which sets are for training and which for testing, and a model's memory of that."""
 
-import hashlib
-
 import numpy as np
 
 from spdjax import data
+from spdjax.data.identity import digests
 from spdjax.train import SetHasher
 
 _TRAINED_ON = "trained_on"  # in a model's settings
@@ -28,15 +27,10 @@ def training_mask(sets: data.Sets, holdout: float | None) -> np.ndarray:
 
 def remembering(model: SetHasher, sets: data.Sets) -> SetHasher:
     """The model, with a digest of each set that it was trained on."""
-    return model.replace(settings=model.settings | {_TRAINED_ON: _digests(sets)})
+    return model.replace(settings=model.settings | {_TRAINED_ON: digests(sets)})
 
 
 def seen_by(model: SetHasher, sets: data.Sets) -> np.ndarray | None:
     """Which sets the model was trained on, under any name. None if it has no memory of that."""
     known = model.settings.get(_TRAINED_ON)
-    return None if known is None else np.isin(_digests(sets), known)
-
-
-def _digests(sets: data.Sets) -> np.ndarray:
-    hashes = (hashlib.sha256(sets[row].tobytes()) for row in range(len(sets)))
-    return np.frombuffer(b"".join(each.digest()[:8] for each in hashes), "<u8")
+    return None if known is None else np.isin(digests(sets), known)

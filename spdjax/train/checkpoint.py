@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from spdjax import data, storage
+from spdjax import storage
+from spdjax.data.identity import digests
 from spdjax.train.loop import State
 from spdjax.train.share import Share
 
@@ -57,10 +58,7 @@ class Keeper:
 
 
 def _fingerprint(share: Share, settings: dict) -> str:
-    sets = share.sets
     digest = hashlib.sha256(json.dumps([settings, share.classes.tolist()]).encode())
     digest.update(share.labels.data)
-    for row in range(len(sets)):
-        digest.update(repr((isinstance(sets, data.Matrices), sets[row].shape)).encode())
-        digest.update(sets[row].tobytes())
+    digest.update(digests(share.sets).data)
     return "".join(map(str, share.gather(np.array(digest.hexdigest()))))

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spdjax import data, metrics, report
-from spdjax.report.rankings import Item
+from spdjax import data, metrics
+from spdjax.report.evaluation import Evaluation
+from spdjax.report.page import write_evaluation, write_search
+from spdjax.report.rankings import Item, Ranking
+from spdjax.report.text import printable
 from spdjax.report.thumbnails import Thumbnails
 
 AWKWARD = ['<script>alert("x")</script>', '" onload="x', "$\\frac{$ {{ 7*7 }} 猫", "a\x1b\udce9"]
@@ -36,16 +39,16 @@ def sets(rng):
 
 def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
     items = [Item(text, text, 3) for text in AWKWARD]
-    examples = [report.Ranking(item, items, AWKWARD[0]) for item in items]
+    examples = [Ranking(item, items, AWKWARD[0]) for item in items]
     curve = np.linspace(0, 1, 5)
-    evaluation = report.Evaluation(
+    evaluation = Evaluation(
         sets, None, 0.25, metrics.Score(0.5), AWKWARD, np.eye(4, dtype=int), curve, curve, curve,
         {"loss": curve, "accuracy": curve}, examples,
     )  # fmt: skip
-    report.write_evaluation(tmp_path / "page.html", evaluation, AWKWARD[0])
+    write_evaluation(tmp_path / "page.html", evaluation, AWKWARD[0])
     page = Page(tmp_path / "page.html")
     assert not page.tags & {"script", "link"} and "onload" not in dict(page.attributes)
-    assert all(report.printable(text) in page.text for text in AWKWARD)
+    assert all(printable(text) in page.text for text in AWKWARD)
     marks = [value for name, value in page.attributes if name == "class"]
     assert (marks.count("set right"), marks.count("set wrong")) == (1 + 4, 3 + 12)
     sources = [value for name, value in page.attributes if name in ("src", "href")]
@@ -55,8 +58,8 @@ def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
 
 
 def test_a_set_whose_files_are_gone_keeps_its_place(tmp_path, sets):
-    ranking = report.Ranking(Item(AWKWARD[0]), [Item(str(tmp_path / "gone.mp4"), None, 7)])
-    report.write_search(tmp_path / "page.html", [ranking], sets, "")
+    ranking = Ranking(Item(AWKWARD[0]), [Item(str(tmp_path / "gone.mp4"), None, 7)])
+    write_search(tmp_path / "page.html", [ranking], sets, "")
     text = Page(tmp_path / "page.html").text
     assert "file not found" in text and "gone.mp4" in text and "distance 7" in text
 

@@ -1,0 +1,194 @@
+"""The commands' options and help. Nothing here imports JAX, so help and typos answer at once."""
+
+import argparse
+import inspect
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from spdjax.report.text import printable
+
+_ABOUT = """Classify and search videos and sets of photos.
+
+  spdjax train clips/ -o model.spdjax
+  spdjax index model.spdjax clips/ -o clips.index
+  spdjax search clips.index query.mp4 -k 10"""
+_DATA = "a folder of sets, a CSV manifest, a video, or a .npy, .npz or .mat file"
+_MODEL = "a model from 'spdjax train', or an index"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {printable(message)} (see '{self.prog} --help')\n")
+
+
+def build() -> Parser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = Parser(prog="spdjax", description=_ABOUT, formatter_class=layout)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for configure in (_demo, _train, _index, _search, _classify, _evaluate, _info):
+        about = inspect.getdoc(configure) or ""
+        command = commands.add_parser(
+            configure.__name__.removeprefix("_"),
+            help=about.partition("\n")[0],
+            description=about,
+            formatter_class=layout,
+        )
+        configure(command)
+        add = command.add_argument_group("options of every command").add_argument
+        add("--json", action="store_true", help="print one JSON object")
+        add(
+            "--accelerator",
+            choices=("auto", "cpu", "gpu", "tpu"),
+            default="auto",
+            help="where to compute; one that is absent is an error (default: auto)",
+        )
+        add("--traceback", action="store_true", help="show where an error arose")
+    return parser
+
+
+def _demo(parser: Parser) -> None:
+    """Try it all on handwritten digits, with no download.
+
+      spdjax demo --report demo.html
+
+    Each set is four images of one digit, drawn from those bundled with scikit-learn. Training
+    and test sets share no image.
+    """
+    _add_report(parser)
+
+
+def _train(parser: Parser) -> None:
+    """Learn a model from labelled sets.
+
+      spdjax train clips/ -o model.spdjax
+
+    The data is laid out as class/set/frame.jpg or class/clip.mp4. If it has a train/test split,
+    only the training part is used. Progress is kept in MODEL.checkpoint: after an interruption,
+    the same command goes on from there.
+    """
+    add = parser.add_argument
+    add("data", type=Path, help=_DATA)
+    add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the file to write")
+    _add_force(parser)
+    add("--restart", action="store_true", help="discard an unfinished run")
+    add(
+        "--holdout",
+        type=fraction,
+        metavar="SHARE",
+        help="keep this share of each class out of training, for 'spdjax evaluate'",
+    )
+    add = parser.add_argument_group("frames (the model treats queries the same way)").add_argument
+    add("--size", type=_numbers, metavar="N|HxW", help="pixels a frame is reduced to (default: 20)")
+    add("--color", action="store_true", help="keep red, green and blue (default: grey)")
+    add("--equalize", action="store_true", help="equalise each frame's histogram")
+    add("--step", type=positive, default=1, metavar="N", help="keep one frame in N")
+    add("--frames-axis", choices=("first", "last"), help="the axis of frames in array files")
+    add = parser.add_argument_group("training (the defaults follow the data)").add_argument
+    add("--bits", type=positive, metavar="N", help="the length of a code (default: 64)")
+    add("--epochs", type=positive, metavar="N", help="passes over the data")
+    add("--dims", type=_numbers, metavar="D,D,...", help="a frame's features, then widths: 400,50")
+    add("--recipe", choices=("default", "paper"), help="'paper' is the published SPDHNet")
+    add("--learning-rate", type=float, metavar="RATE", help="the size of a training step")
+    add("--seed", type=whole, metavar="N", help="the random seed (default: 0)")
+
+
+def _index(parser: Parser) -> None:
+    """Encode sets into a searchable index.
+
+      spdjax index model.spdjax clips/ -o clips.index
+      spdjax index model.spdjax more/ -o clips.index --add
+
+    The sets need no labels. The index holds the model, and each set's code, path and any label.
+    """
+    add = parser.add_argument
+    add("model", type=Path, help=_MODEL)
+    add("data", type=Path, nargs="+", help=_DATA)
+    add("-o", "--output", type=Path, required=True, metavar="INDEX", help="the file to write")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument(
+        "--add", action="store_true", help="add to the index, and update the sets it already has"
+    )
+    _add_force(existing)
+
+
+def _search(parser: Parser) -> None:
+    """Find the indexed sets that are nearest to each query.
+
+      spdjax search clips.index query.mp4 -k 10 --report matches.html
+
+    A distance is the number of bits in which two codes differ.
+    """
+    add = parser.add_argument
+    add("index", type=Path, help="an index from 'spdjax index'")
+    add("query", type=Path, nargs="+", help=_DATA)
+    add("-k", type=positive, default=10, help="sets to list for each query (default: 10)")
+    _add_report(parser)
+
+
+def _classify(parser: Parser) -> None:
+    """Name the class of each set.
+
+      spdjax classify model.spdjax query.mp4 more/
+
+    The answer is always one of the classes that the model was trained on.
+    """
+    parser.add_argument("model", type=Path, help=_MODEL)
+    parser.add_argument("data", type=Path, nargs="+", help=_DATA)
+
+
+def _evaluate(parser: Parser) -> None:
+    """Measure a model's accuracy and retrieval on labelled sets.
+
+      spdjax evaluate model.spdjax clips/ --report report.html
+
+    Test sets are classified, and ranked against the training sets. In data with no train/test
+    split, the test sets are those that the model was not trained on. If no training sets are
+    among the data, each set is ranked against --database, or else against the others.
+    """
+    parser.add_argument("model", type=Path, help=_MODEL)
+    parser.add_argument("data", type=Path, help=_DATA)
+    parser.add_argument("--database", type=Path, metavar="DATA", help="labelled sets to rank")
+    _add_report(parser)
+
+
+def _info(parser: Parser) -> None:
+    """Describe a model, an index, or how some data is read.
+
+      spdjax info clips/
+      spdjax info model.spdjax
+
+    Data is read in full, so this also finds damaged files.
+    """
+    parser.add_argument("path", type=Path, help=f"a model, an index, {_DATA}")
+
+
+def _add_force(parser: Any) -> None:
+    parser.add_argument("--force", action="store_true", help="overwrite an existing output file")
+
+
+def _add_report(parser: Parser) -> None:
+    parser.add_argument(
+        "--report", type=Path, metavar="HTML", help="also write one self-contained page of pictures"
+    )
+    _add_force(parser)
+
+
+def whole(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, not {text!r}")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    return whole(text, 1)
+
+
+def fraction(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, not {text!r}")
+    return float(text)
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(positive(part.strip()) for part in re.split("[,xX×]", text))

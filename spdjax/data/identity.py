@@ -1,0 +1,18 @@
+"""Knowing a set again by its contents, whatever its name or its place among others."""
+
+import hashlib
+
+import numpy as np
+from jaxtyping import UInt64
+
+from spdjax.data.sets import Sets
+
+
+def digests(sets: Sets) -> UInt64[np.ndarray, " n"]:
+    """A hash of each set's kind, type, shape and values. Models keep these, so it is fixed."""
+    kind, hashes = type(sets).__name__, []
+    for values in map(np.ascontiguousarray, sets):
+        digest = hashlib.sha256(f"{kind} {values.dtype.str} {values.shape}".encode())
+        digest.update(values.data)
+        hashes.append(digest.digest()[:8])
+    return np.frombuffer(b"".join(hashes), "<u8")
