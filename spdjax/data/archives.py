@@ -33,7 +33,7 @@ def is_symmetric(array: np.ndarray) -> bool:
     return bool(np.abs(values - values.T).max() <= 1e-4 * np.abs(values).max())
 
 
-def read_set(path: Path) -> np.ndarray:
+def read_set(path: str) -> np.ndarray:
     """The frames or the matrix in a file that holds one set."""
     variables = read_variables(path)
     array = variables[_choose(_candidates(variables), path)]
@@ -154,9 +154,11 @@ def _candidates(variables: dict[str, Variable]) -> list[str]:
     return wide or list(numeric)
 
 
-def _choose(names: list[str], path: Path) -> str:
+def _choose(names: list[str], path: str | Path) -> str:
     if not names:
         raise ValueError(f"{path} holds no frames or matrices: expected an array of 2 axes or more")
+    if len(names) == 1:
+        return names[0]
     likely = [name for name in names if _words(name) & _SETS] or names
     if len(likely) > 1:
         raise ValueError(

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spdjax.data.media import PICTURES, is_clip
+from spdjax.data.media import PICTURES, VIDEOS, is_animation
 from spdjax.data.sources import SPLITS, Source, has_suffix
 from spdjax.data.variables import is_array_file
 
@@ -42,20 +42,17 @@ def find_sets(root: Path) -> list[Source]:
     sources = _walk(root, empty, frozenset())
     if not sources:
         raise ValueError(f"{root} holds no pictures, videos or array files")
-    deeper = [source.path for source in sources if source.path.parent != root]
+    deeper = [source.files[0] for source in sources if len(source.path.parts) > len(root.parts) + 1]
     if deeper and not any(map(is_array_file, deeper)):  # so arrays at the top are notes on them
-        sources = [source for source in sources if not is_array_file(source.path)]
-    set_parents = {source.path.parent for source in sources if source.path.is_dir()}
-    class_parents = {source.path.parent.parent for source in sources}
-    for folder in empty:
-        if folder.parent in set_parents or (folder.parent in class_parents and not _list(folder)):
-            raise ValueError(f"{folder} holds no pictures or videos: fill it or remove it")
+        sources = [source for source in sources if not is_array_file(source.files[0])]
+    if empty:
+        _check_empty(empty, sources)
     return sources
 
 
 def label_sets(sources: list[Source], root: Path) -> list[Source]:
     """The sets with the labels and the split that the folders above them give."""
-    places = [source.path.relative_to(root).parts for source in sources]
+    places = [source.path.parts[len(root.parts) :] for source in sources]
     depth = Counter(map(len, places)).most_common(1)[0][0]
     usual = next(s for s, place in zip(sources, places, strict=True) if len(place) == depth)
     for source, place in zip(sources, places, strict=True):
@@ -79,6 +76,15 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
         source._replace(label=label, is_train=side)
         for source, label, side in zip(sources, labels, is_train, strict=True)
     ]
+
+
+def _check_empty(folders: list[Path], sources: list[Source]) -> None:
+    """Refuse a folder without sets that stands where a set or a class would."""
+    set_parents = {source.path.parent for source in sources if source.path.is_dir()}
+    class_parents = {source.path.parent.parent for source in sources}
+    for folder in folders:
+        if folder.parent in set_parents or (folder.parent in class_parents and not _list(folder)):
+            raise ValueError(f"{folder} holds no pictures or videos: fill it or remove it")
 
 
 def _walk(folder: Path, empty: list[Path], above: frozenset[Path]) -> list[Source]:
@@ -117,10 +123,10 @@ def _sorted_out(folder: Path) -> _Contents:
     for entry in _list(folder):
         if entry.is_dir():
             contents.folders.append(folder / entry.name)
-        elif is_clip(entry.path):
-            contents.clips.append(entry.path)
         elif has_suffix(entry.name, PICTURES):
-            contents.pictures.append(entry.path)
+            (contents.clips if is_animation(entry.path) else contents.pictures).append(entry.path)
+        elif has_suffix(entry.name, VIDEOS):
+            contents.clips.append(entry.path)
         elif is_array_file(entry.name):
             contents.arrays.append(entry.path)
         elif "." not in entry.name and not Path(entry).exists():  # as on a drive that is unplugged
@@ -141,6 +147,7 @@ def _list(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(kept, key=lambda entry: _natural(entry.name))
 
 
+@functools.lru_cache(2**14)  # most sets name their frames alike
 def _natural(name: str) -> tuple[list[Any], str]:
     """A key that puts frame2 before frame10."""
     parts = _NUMBER.split(name.casefold())

@@ -67,18 +67,20 @@ def read_index(path: Path) -> list[Source]:
 
 def _listed(path: Path, fields: dict[str, Variable]) -> list[Source]:
     names, labels, sides = (np.ravel(fields[key]) for key in ("name", "label", "set"))
-    files = [Path(str(name).replace("\\", "/")) for name in names]
+    files = [str(name).replace("\\", "/") for name in names]
     # The folder that the index names is its authors', so look for the one that has its first file.
     folders = [path.parent, *sorted(path.parent.glob("*/")), *sorted(path.parent.glob("*/*/"))]
     base = next((folder for folder in folders if (folder / files[0]).is_file()), None)
     if base is None:
         raise FileNotFoundError(
-            f"{path} is an index of {len(files):,} files, but {files[0]} is not under "
+            f"{path} is an index of {len(files):,} files, but {Path(files[0])} is not under "
             f"{path.parent}: unpack the data beside the index"
         )
     return [
-        Source(base / file, [str(base / file)], str(label), side == 1)
-        for file, label, side in zip(files, as_labels(labels), sides, strict=True)
+        Source(file, [str(file)], str(label), side == 1)
+        for file, label, side in zip(
+            map(base.joinpath, files), as_labels(labels), sides, strict=True
+        )
     ]
 
 

@@ -1,6 +1,5 @@
 """Picture and video files become reduced frames, one at a time."""
 
-import io
 import itertools
 import os
 import re
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from spdjax.data import jpegs
 from spdjax.data.containers import is_cut_short
 from spdjax.data.preprocessing import Preprocessing
 from spdjax.data.sources import has_suffix
@@ -25,7 +25,7 @@ PICTURES = _suffixes("jpg jpeg jpe jfif png bmp gif tif tiff webp avif pgm ppm p
 PICTURES += _suffixes("heic heif jxl")  # reported, not passed over, if Pillow lacks a plug-in
 VIDEOS = _suffixes("mp4 avi mkv mov m4v webm mpg mpeg wmv flv ogv 3gp ts mts m2ts vob mxf asf qt")
 _DRAFT = 4  # a JPEG is decoded at the least scale that leaves this many pixels a reduced one
-_SMALL = 2**15  # bytes
+SMALL = 2**15  # bytes
 _PNG_EXTRAS = re.compile(b"tRNS|acTL|eXIf")  # transparency, animation and rotation
 _JPEG_SIZE = re.compile(b"\xff[\xc0\xc2]\0[\x0b\x11]\x08(..)(..)", re.DOTALL)  # grey or colour
 
@@ -37,30 +37,45 @@ def decode(
     if has_suffix(files[0], VIDEOS):
         pictures = _video(Path(files[0]), preprocessing, threads)
     else:
-        pages = itertools.chain.from_iterable(_pages(file, preprocessing) for file in files)
-        pictures = itertools.islice(pages, 0, None, preprocessing.step)
-    return map(preprocessing.reduce, pictures)
+        pictures = itertools.islice(_pictures(files, preprocessing), 0, None, preprocessing.step)
+    return preprocessing.reduce(pictures)
 
 
-def is_clip(path: str) -> bool:
-    """Whether a file is a video or an animated GIF, and so a set by itself."""
-    if has_suffix(path, (".gif",)):
-        return len(list(itertools.islice(_pages(path, Preprocessing()), 2))) > 1
-    return has_suffix(path, VIDEOS)
+def is_animation(path: str) -> bool:
+    """Whether a picture file is an animated GIF, and so a set by itself."""
+    if not has_suffix(path, (".gif",)):
+        return False
+    return len(list(itertools.islice(_any_pages(path, Preprocessing()), 2))) > 1
 
 
-def is_heavy(path: str) -> bool:
-    return has_suffix(path, VIDEOS) or Path(path).stat().st_size >= _SMALL
+def _pictures(files: Sequence[str], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+    read = ((file, _small_content(file)) for file in files)
+    for _, run in itertools.groupby(read, lambda each: jpegs.header(each[1])):
+        while some := list(itertools.islice(run, jpegs.MOST_JOINED)):
+            joinable = len(some) > 1 and not preprocessing.color
+            if joinable and (joined := jpegs.decode([content for _, content in some])) is not None:
+                yield from joined
+            else:
+                for file, content in some:
+                    yield from _pages(file, content, preprocessing)
 
 
-def _pages(path: str, preprocessing: Preprocessing) -> Iterable[np.ndarray]:
+def _small_content(path: str) -> bytes:
+    """All of a small file, or nothing of a large one."""
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # a file object costs as much
+    try:
+        content = os.read(file, SMALL)
+    finally:
+        os.close(file)
+    return content if len(content) < SMALL else b""
+
+
+def _pages(path: str, content: bytes, preprocessing: Preprocessing) -> Iterable[np.ndarray]:
     """The pictures in a file. Pillow's overhead would be most of the time for a small one."""
     import cv2
 
-    with io.FileIO(path) as file:
-        content = file.read(_SMALL)
     picture = None
-    if len(content) < _SMALL and _is_plain(content):
+    if _is_plain(content):
         grey = not preprocessing.color and content.startswith(b"\xff")  # as a JPEG stores it
         mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
         picture = cv2.imdecode(np.frombuffer(content, np.uint8), mode)

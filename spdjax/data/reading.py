@@ -15,13 +15,15 @@ from numpy.typing import ArrayLike
 from spdjax.data import media
 from spdjax.data.archives import read_set
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
-from spdjax.data.sources import Source
+from spdjax.data.sources import Source, has_suffix
 from spdjax.data.variables import is_array_file
 
 Features = Callable[[np.ndarray], ArrayLike]
 Item = Source | np.ndarray
 
 _CHUNK = 64  # frames
+_LARGE_ARRAY = 2**18  # bytes
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_stored(item: Item) -> bool:
@@ -30,33 +32,47 @@ def is_stored(item: Item) -> bool:
 
 
 def stored_array(item: Item) -> np.ndarray:
-    return item if isinstance(item, np.ndarray) else read_set(Path(item.files[0]))
+    return item if isinstance(item, np.ndarray) else read_set(item.files[0])
 
 
 def read_matrices(items: Sequence[Item], names: Sequence[str]) -> Iterator[np.ndarray]:
-    for item, name in zip(items, names, strict=True):
-        yield _as_numbers(stored_array(item), name)
+    widest = jax.dtypes.canonicalize_dtype(float)
+
+    def read(item: Item, name: str) -> np.ndarray:
+        return _as_numbers(stored_array(item), name, widest)
+
+    return _in_threads(read, items, names, _workers(items), threading.Event())
 
 
 def read_frames(
     items: Sequence[Item], names: Sequence[str], settings: Preprocessing, features: Features | None
 ) -> Iterator[np.ndarray]:
     """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = 1 if features or not any(map(_is_heavy, items)) else min(cores or 1, len(items))
+    workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
+    decoders = max(_CORES // workers, 2)  # a long video may outlast all the others
     abandoned = threading.Event()
 
     def read(item: Item, name: str) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
-            frames = media.decode(item.files, settings, max((cores or 1) // workers, 1))
+            frames = media.decode(item.files, settings, decoders)
             chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
         else:
             chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
-        parts = [_as_numbers(_apply(features, chunk, name), name) for chunk in chunks]
+        parts = [_as_numbers(_apply(features, chunk, name), name, widest) for chunk in chunks]
         if not parts:
             raise ValueError(f"{name} has no frames")
-        return np.concatenate(parts)
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
+    return _in_threads(read, items, names, workers, abandoned)
+
+
+def _in_threads(
+    read: Callable[[Item, str], np.ndarray],
+    items: Sequence[Item],
+    names: Sequence[str],
+    workers: int,
+    abandoned: threading.Event,
+) -> Iterator[np.ndarray]:
     pool = ThreadPoolExecutor(workers)
     try:
         yield from (pool.map if workers > 1 else map)(read, items, names)
@@ -65,9 +81,17 @@ def read_frames(
         pool.shutdown(cancel_futures=True)
 
 
-def _is_heavy(item: Item) -> bool:
-    """Whether decoding outweighs Python's part. If not, threads would only wait for each other."""
-    return isinstance(item, Source) and not is_stored(item) and media.is_heavy(item.files[0])
+def _workers(items: Sequence[Item]) -> int:
+    """As many threads as a sample of the files can use. More would queue for Python's part."""
+
+    def useful(file: str) -> int:
+        large = _LARGE_ARRAY if is_array_file(file) else media.SMALL
+        if has_suffix(file, media.VIDEOS) or Path(file).stat().st_size >= large:
+            return _CORES
+        return 2 if has_suffix(file, (".jpg", ".jpeg")) else 1
+
+    sample = [item for item in items[:: len(items) // 16 + 1] if isinstance(item, Source)]
+    return min(max((useful(item.files[0]) for item in sample), default=1), _CORES, len(items))
 
 
 def _stored_chunks(
@@ -79,7 +103,7 @@ def _stored_chunks(
     frames = frames[:: settings.step]
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:
-            return _chunks(map(settings.reduce, frames))
+            return _chunks(settings.reduce(frames))
     elif (settings.size or settings.equalize) and not settings.embedded:
         raise ValueError(
             f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "
@@ -90,13 +114,13 @@ def _stored_chunks(
 
 def _chunks(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     while chunk := list(itertools.islice(frames, _CHUNK)):
-        yield np.stack(chunk)
+        yield np.array(chunk)
 
 
 def _apply(features: Features | None, frames: np.ndarray, name: str) -> np.ndarray:
     if features is None:
         return frames
-    values = np.asarray(features(frames))
+    values = np.array(features(frames))  # a copy, in case it reuses a buffer
     if values.ndim < 2 or len(values) != len(frames):
         raise ValueError(
             f"`features` turned {len(frames)} frames of {name} into shape {values.shape}, "
@@ -105,18 +129,18 @@ def _apply(features: Features | None, frames: np.ndarray, name: str) -> np.ndarr
     return values
 
 
-def _as_numbers(array: np.ndarray, name: str) -> np.ndarray:
-    """A copy in memory that is real, finite, and no more precise than JAX will use."""
+def _as_numbers(array: np.ndarray, name: str, widest: np.dtype) -> np.ndarray:
+    """The array real, finite, and no more precise than the `widest` type that JAX will use."""
     check_features(math.prod(array.shape[1:]), name)
     if array.dtype.kind == "c":
         if np.abs(array.imag).max(initial=0) > 1e-6 * np.abs(array.real).max(initial=0):
             raise ValueError(f"{name} holds complex numbers, and only real ones are supported")
         array = array.real
     if array.dtype == np.uint8:
-        return np.array(array)
-    dtype = jax.dtypes.canonicalize_dtype(np.result_type(array.dtype, np.float32))
+        return np.ascontiguousarray(array)
+    dtype = np.dtype(np.float32) if np.can_cast(array.dtype, np.float32) else widest
     with np.errstate(over="ignore"):
-        values = np.array(array, dtype, order="C")
+        values = np.ascontiguousarray(array, dtype)
     if not np.isfinite(values).all():
         raise ValueError(f"{name} holds NaN or infinite values, or ones that overflow {dtype}")
     return values

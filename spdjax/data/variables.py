@@ -1,17 +1,23 @@
 """The variables in NumPy and MATLAB files. Nothing is unpickled."""
 
+import functools
+import io
+import math
+import os
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from spdjax.data.sources import has_suffix
 
 Variable = np.ndarray | list[np.ndarray]
+
+MAPPED_BYTES = 2**24  # a larger .npy file stays on disk, and holds one of the process's handles
 
 
 def is_array_file(path: str | Path) -> bool:
@@ -22,40 +28,56 @@ def is_matlab(path: str | Path) -> bool:
     return has_suffix(path, (".mat",))
 
 
-def read_variables(path: Path) -> dict[str, Variable]:
+def read_variables(path: str | Path) -> dict[str, Variable]:
     """Arrays by name. A struct's fields are `struct.field`, and a cell of arrays is a list."""
-    path.open("rb").close()  # a missing file is not a damaged one
-    try:
-        return dict(_flatten("", _matlab(path) if is_matlab(path) else _numpy(path)))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = f"it is damaged ({error})"
-        if re.search("pickle|Python objects", str(error)):  # NumPy's own advice is to unpickle it
-            cause = "it holds Python objects, or is not a NumPy file: save plain arrays"
-        raise ValueError(f"cannot read {path}: {cause}") from error
+    with open(path, "rb") as file:  # noqa: PTH123  (a Path costs as much as a small file)
+        try:
+            return dict(_flatten("", _matlab(file) if is_matlab(path) else _numpy(file)))
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            cause = f"it is damaged ({error})"
+            if re.search("pickle|Python objects", str(error)):  # NumPy's advice is to unpickle it
+                cause = "it holds Python objects, or is not a NumPy file: save plain arrays"
+            raise ValueError(f"cannot read {path}: {cause}") from error
 
 
-def _numpy(path: Path) -> dict[str, Any]:
-    loaded = np.load(path, mmap_mode="r")
+def _numpy(file: BinaryIO) -> dict[str, Any]:
+    start = file.read(10)
+    if start.startswith(b"\x93NUMPY\1") and os.fstat(file.fileno()).st_size < MAPPED_BYTES:
+        shape, fortran, dtype = _npy_header(
+            start[8:] + file.read(int.from_bytes(start[8:], "little"))
+        )
+        if not dtype.hasobject:
+            values = np.frombuffer(bytearray(file.read()), dtype, math.prod(shape))
+            return {"data": values.reshape(shape, order="F" if fortran else "C")}
+    loaded = np.load(file.name, mmap_mode="r")
     if isinstance(loaded, np.ndarray):
         return {"data": loaded}
     with loaded:
         return dict(loaded)
 
 
-def _matlab(path: Path) -> dict[str, Any]:
+@functools.lru_cache(1024)
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing is most of `np.load`'s time on a small file, and a folder's files share headers."""
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header))
+
+
+def _matlab(file: BinaryIO) -> dict[str, Any]:
     from scipy.io import matlab
 
+    # SciPy makes many small reads and seeks, which are cheaper in memory.
+    source = io.BytesIO(file.read()) if os.fstat(file.fileno()).st_size < MAPPED_BYTES else file
     try:
-        version = matlab.matfile_version(str(path))[0]
+        version = matlab.matfile_version(source)[0]
     except (matlab.MatReadError, IndexError) as error:
         raise ValueError("it has no MATLAB header") from error
     if version < 2:
         # Without mat_dtype, doubles that are whole numbers would arrive as uint8 pixels.
-        return {k: v for k, v in matlab.loadmat(path, mat_dtype=True).items() if k[:2] != "__"}
+        return {k: v for k, v in matlab.loadmat(source, mat_dtype=True).items() if k[:2] != "__"}
     import h5py
 
-    with h5py.File(path) as file:
-        return _hdf5(file)
+    with h5py.File(file.name) as opened:
+        return _hdf5(opened)
 
 
 def _hdf5(node: Any) -> Any:

@@ -1,19 +1,27 @@
+import io
 import os
 import threading
 import tracemalloc
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from spdjax import data
-from spdjax.data import media
+from spdjax.data import jpegs, media
 
 
 def smooth(count, side=48):
     """Frames that survive lossy codecs."""
     time, y, x = np.ogrid[:count, :side, :side]
     return (128 + 90 * np.sin(x / 9 + time / 3) * np.cos(y / 14)).astype(np.uint8)
+
+
+def as_jpeg(picture, mode="RGB", **options):
+    file = io.BytesIO()
+    Image.fromarray(picture).convert(mode).save(file, "JPEG", **options)
+    return file.getvalue()
 
 
 def turned(frame):
@@ -63,9 +71,42 @@ def test_the_quick_path_for_small_files_changes_nothing(tmp_path, monkeypatch, r
     image.save(tmp_path / f"turned.{suffix}", **options)
     assert media._is_plain((tmp_path / f"color.{suffix}").read_bytes())
     quick = data.load(tmp_path, data.Preprocessing(color=color)).frames
-    monkeypatch.setattr(media, "_SMALL", 0)
+    monkeypatch.setattr(media, "SMALL", 0)
     general = data.load(tmp_path, data.Preprocessing(color=color)).frames
     np.testing.assert_allclose(quick, general.astype(int), atol=1)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (21, 45), (9, 7)])
+@pytest.mark.parametrize(("mode", "subsampling"), [("L", 0), ("RGB", 0), ("RGB", 1), ("RGB", 2)])
+def test_joined_jpegs_give_each_files_own_pixels(rng, shape, mode, subsampling):
+    pictures = rng.integers(0, 256, (11, *shape, 3), np.uint8)
+    contents = [as_jpeg(picture, mode, subsampling=subsampling) for picture in pictures]
+    alone = [cv2.imdecode(np.frombuffer(c, np.uint8), cv2.IMREAD_GRAYSCALE) for c in contents]
+    np.testing.assert_array_equal(jpegs.decode(contents), alone)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}, {"keep_rgb": True}],
+)
+def test_a_run_of_jpegs_of_any_kind_gives_the_frames_of_its_files(tmp_path, rng, options):
+    pictures = rng.integers(0, 256, (70, 24, 40, 3), np.uint8)
+    for number, picture in enumerate(pictures):
+        extras = turned(picture)[1] if number in (4, 5) else {}
+        (tmp_path / f"{number}.jpg").write_bytes(as_jpeg(picture, **options, **extras))
+    alone = [data.load(tmp_path / f"{number}.jpg").frames[0] for number in range(70)]
+    np.testing.assert_array_equal(data.load(tmp_path).frames, alone)
+    (tmp_path / "9.jpg").write_bytes(as_jpeg(pictures[9], **options)[:-200])
+    with pytest.raises(ValueError, match=r"9\.jpg"):
+        data.load(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (128, 21), (33, 47), (20, 100), (8, 12)])
+def test_small_pictures_are_resized_as_opencv_does(rng, shape):
+    pictures = rng.integers(0, 256, (3, *shape), np.uint8)
+    expected = [cv2.resize(p, (16, 20), interpolation=cv2.INTER_AREA) for p in pictures]
+    frames = list(data.Preprocessing((20, 16)).reduce(pictures))
+    np.testing.assert_allclose(frames, np.int32(expected), atol=1)
 
 
 def test_what_is_hidden_by_transparency_does_not_count(tmp_path, rng):
