@@ -14,18 +14,19 @@ from jaxtyping import Array, ArrayLike, Bool, Real, Shaped, UInt8
 
 def pack(bits: Shaped[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
     """Pack bits given as bool, 0/1 or ±1. The last byte is filled with zeros."""
-    xp = _namespace(bits)
-    bits = xp.asarray(bits)
+    bits = _namespace(bits).asarray(bits)
     if bits.dtype != bool:
         with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
-            values = np.unique(np.asarray(bits)).tolist()
-            if not (set(values) <= {0, 1} or set(values) <= {-1, 1}):
-                raise ValueError(
-                    f"bits must be bool, 0/1 or ±1, but hold {values[:5]}: use from_signs for real "
-                    "values, and pass packed bytes as they are"
-                )
+            _check_bits(np.asarray(bits))
         bits = bits > 0
-    return xp.packbits(bits, axis=-1, bitorder="little")
+    if isinstance(bits, Array):
+        return jnp.packbits(bits, axis=-1, bitorder="little")
+    *batch, count = bits.shape
+    if count % 8:
+        bits, given = np.zeros((*batch, count + -count % 8), bool), bits
+        bits[..., :count] = given
+    # NumPy packs one long row many times sooner than short ones, and unpacks it sooner too.
+    return np.packbits(bits, bitorder="little").reshape(*batch, bits.shape[-1] // 8)
 
 
 def from_signs(values: Real[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
@@ -43,7 +44,8 @@ def unpack(
     codes = as_bytes(codes)
     if bits is not None and not 0 <= bits <= 8 * codes.shape[-1]:
         raise ValueError(f"codes of {codes.shape[-1]} bytes do not hold {bits} bits")
-    return _namespace(codes).unpackbits(codes, axis=-1, count=bits, bitorder="little").astype(bool)
+    flat = _namespace(codes).unpackbits(codes, bitorder="little").view(bool)
+    return flat.reshape(*codes.shape[:-1], 8 * codes.shape[-1])[..., :bits]
 
 
 def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch bytes"]:
@@ -63,6 +65,15 @@ def as_rows(codes: Shaped[ArrayLike, "rows *words"]) -> UInt8[Any, "rows bytes"]
     """Several packed codes as uint8. A vector of uint64 has one code in each word."""
     codes = _namespace(codes).asarray(codes)
     return as_bytes(codes[:, None] if codes.ndim == 1 and codes.dtype == np.uint64 else codes)
+
+
+def _check_bits(values: np.ndarray) -> None:
+    ones = np.count_nonzero(values == 1)
+    if all(ones + np.count_nonzero(values == unset) < values.size for unset in (0, -1)):
+        raise ValueError(
+            f"bits must be bool, 0/1 or ±1, but hold {np.unique(values)[:5].tolist()}: use "
+            "from_signs for real values, and pass packed bytes as they are"
+        )
 
 
 def _namespace(x: ArrayLike) -> Any:

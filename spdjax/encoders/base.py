@@ -1,13 +1,12 @@
 """What the encoders share: `encode` and `query`, around one formula on centred rows."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxtyping import Array, Float, Float32, UInt8
 
 from spdjax import codes
 from spdjax.distances import Hamming, Queries
 from spdjax.encoders.rows import Centred, Vectors, map_centred
-from spdjax.linalg import matmul
 from spdjax.storage import Record
 
 
@@ -16,13 +15,15 @@ class VectorEncoder(Record):
 
     mean: Float[Any, " columns"]
 
+    _in_numpy: ClassVar[bool] = False  # whether `_codes` takes NumPy's arrays too
+
     @property
     def bits(self) -> int:
         raise NotImplementedError
 
     def encode(self, x: Vectors) -> UInt8[Any, "rows bytes"]:
         """The packed code of each row."""
-        return map_centred(type(self)._codes, self, x)
+        return map_centred(type(self)._codes, self, x, self._in_numpy)
 
     def query(self, x: Vectors) -> Queries:
         """The rows as queries, which know their distance to codes."""
@@ -37,12 +38,14 @@ class Projections(VectorEncoder):
 
     weights: Float32[Array, "columns bits"]
 
+    _in_numpy = True
+
     @property
     def bits(self) -> int:
         return self.weights.shape[1]
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
-        return codes.from_signs(self._response(matmul(x, self.weights)))
+        return codes.from_signs(self._response(x @ self.weights))
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
         return projections

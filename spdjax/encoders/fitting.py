@@ -12,8 +12,19 @@ from jaxtyping import Float, PRNGKeyArray
 
 from spdjax import codes
 from spdjax.encoders.base import VectorEncoder
-from spdjax.encoders.rows import Centred, Vectors, as_vectors, batch_rows, centre, require_finite
+from spdjax.encoders.rows import (
+    CACHED,
+    THREADS,
+    Centred,
+    Vectors,
+    aligned,
+    as_vectors,
+    batch_rows,
+    centre,
+    require_finite,
+)
 from spdjax.linalg import lapack
+from spdjax.threads import parallel_map, slices
 
 MAX_ROWS = 2**16
 MAX_VALUES = 2**28  # 1 GiB of float32
@@ -77,12 +88,14 @@ def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) 
     size = min(count, most, max(least, MAX_VALUES // columns))
     generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
     rows = generator.choice(count, size, replace=False)
-    centred, step = _aligned(size, columns), batch_rows(columns) // 8
-    spread = 0.0
-    for start in range(0, size, step):
-        batch = centred[start : start + step]
-        centre(vectors[rows[start : start + step]], mean, batch)
-        spread = max(spread, np.abs(batch - centred[0]).max())
+    centred = aligned(size, columns)
+    first = centre(vectors[rows[:1]], mean, aligned(1, columns))
+
+    def fill(some: slice) -> float:
+        gaps = centre(vectors[rows[some]], mean, centred[some]) - first
+        return max(gaps.max(), -gaps.min())
+
+    spread = max(parallel_map(fill, slices(size, max(CACHED // columns, 1)), THREADS))
     if not 1e-12 <= spread <= 1e12:
         raise ValueError(
             f"the training rows differ by up to {spread:.3g}, but must differ by 1e-12 to 1e12: "
@@ -116,20 +129,16 @@ def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
         raise TypeError("fit checks its data and compiles itself: call it outside jit") from error
     if len(x) < least:
         raise ValueError(f"this fit needs at least {least} training rows, but has {len(x)}")
-    total, step = np.zeros(x.shape[1]), batch_rows(x.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(x), step):
-            batch = x[start : start + step]
-            total += batch.sum(0, np.float64)
-            if not np.isfinite(total.astype(np.float32)).all():
-                require_finite(np.isfinite(batch.astype(np.float32)).all(1), start)
-        mean = total / len(x)
-        rounded = mean.astype(np.float32)
+
+    def total(some: slice) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = x[some].sum(0, np.float64)
+            if not np.isfinite(sums.astype(np.float32)).all():
+                require_finite(np.isfinite(x[some].astype(np.float32)).all(1), some.start)
+        return sums
+
+    size = max(batch_rows(x.shape[1]), len(x) // 256)
+    mean = sum(parallel_map(total, slices(len(x), size), THREADS)) / len(x)
+    rounded = mean.astype(np.float32)
     # A float32 mean gives every dtype the same codes. Only data finer than float32 needs more.
     return np.where(abs(rounded - mean) <= abs(x[:64] - mean).min(0), rounded, mean)
-
-
-def _aligned(rows: int, columns: int) -> np.ndarray:
-    """An empty matrix that starts at a multiple of 64 bytes, so that JAX's CPU need not copy it."""
-    flat = np.empty(rows * columns + 16, np.float32)
-    return flat[-flat.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)

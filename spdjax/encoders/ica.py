@@ -79,6 +79,7 @@ def _unmix(
 def _roughness(scores: Scores, white: Scores) -> Float32[Array, "rank rank"]:
     """ZᵀLZ over twice the edges, for the Laplacian L of the graph of nearest neighbours."""
     count = min(NEIGHBORS, len(scores) - 1)
-    neighbors = lax.top_k(-squared_distances(scores, scores), count + 1)[1][:, 1:]
+    # A row is its own nearest, at no cost. Slicing that off would make XLA sort every distance.
+    neighbors = lax.top_k(-squared_distances(scores, scores), count + 1)[1]
     steps = lax.collapse(white[:, None] - white[neighbors], 0, 2)
-    return matmul(steps.T, steps) / (2 * len(steps))
+    return matmul(steps.T, steps) / (2 * count * len(scores))

@@ -11,8 +11,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Float32, Real
 
+from spdjax import devices
+from spdjax.linalg import lapack
+from spdjax.threads import CORES, parallel_map, slices
+
 Vectors = Real[ArrayLike, "rows columns"]
 Centred = Float32[Array, "rows columns"]
+
+CACHED = 2**17  # values that stay in a core's own cache, with room for what is made of them
+THREADS = min(CORES, 8)  # each holds a batch; more would only wait for memory
 
 
 def as_vectors(x: Any) -> Any:
@@ -23,7 +30,7 @@ def as_vectors(x: Any) -> Any:
         raise ValueError(
             "vectors must all have one length: for image sets, use encoders.OnSets"
         ) from error
-    if not any(jnp.issubdtype(vectors.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
+    if vectors.dtype.kind not in "biuf" and not jnp.issubdtype(vectors.dtype, jnp.floating):
         raise TypeError(
             f"vectors must be an array of real numbers, not {type(x).__name__} of {vectors.dtype}: "
             "for image sets, use encoders.OnSets"
@@ -38,23 +45,28 @@ def as_vectors(x: Any) -> Any:
 
 def require_finite(finite: Bool[ArrayLike, " rows"], start: int = 0) -> None:
     """Name the first row that is not `finite`, counting from `start`."""
-    bad = np.flatnonzero(~np.asarray(finite))
-    if bad.size:
+    if not (finite := np.asarray(finite)).all():
         raise ValueError(
-            f"row {start + bad[0]} holds NaN, infinity or a value too large for float32: "
+            f"row {start + finite.argmin()} holds NaN, infinity or a value too large for float32: "
             "remove or repair it"
         )
 
 
-def batch_rows(columns: int) -> int:
-    """A power of two, for batches that stay in the cache where they can."""
-    return int(np.clip(2 ** int(np.log2(2**20 / columns)), 128, 4096))
+def batch_rows(columns: int, values: int = 2**20) -> int:
+    """A power of two, for batches of up to so many `values` where the rows are narrow enough."""
+    return min(max(1 << (values // columns).bit_length() >> 1, 128), 4096)
 
 
-def centre(x: np.ndarray, mean: Float[np.ndarray, " columns"], out: np.ndarray) -> None:
-    """Write x − mean to `out`. Wide types are rounded after the subtraction, not before."""
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty matrix that starts at a multiple of 64 bytes, so that JAX's CPU need not copy it."""
+    flat = np.empty(rows * columns + 16, np.float32)
+    return flat[-flat.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
+
+
+def centre(x: np.ndarray, mean: Float[np.ndarray, " columns"], out: np.ndarray) -> np.ndarray:
+    """x − mean, in `out`. Wide types are rounded after the subtraction, not before."""
     with np.errstate(over="ignore"):
-        np.subtract(x, mean.astype(np.result_type(x, np.float32)), out=out)
+        return np.subtract(x, mean.astype(np.promote_types(x.dtype, np.float32)), out=out)
 
 
 def in_tiles(fn: Callable[[Array], Any], x: Array, size: int) -> Any:
@@ -68,8 +80,13 @@ def in_tiles(fn: Callable[[Array], Any], x: Array, size: int) -> Any:
     return jax.tree.map(lambda t: jnp.concat([lax.collapse(t[:-1], 0, 2), t[-1, overlap:]]), tiles)
 
 
-def map_centred(fn: Callable[[Any, Centred], Array], model: Any, x: Vectors) -> Any:
-    """`fn(model, x − model.mean)` in batches. NumPy in gives NumPy out, except under `jit`."""
+def map_centred(
+    fn: Callable[[Any, Any], Any], model: Any, x: Vectors, in_numpy: bool = False
+) -> Any:
+    """`fn(model, x − model.mean)` in batches. NumPy in gives NumPy out, except under `jit`.
+
+    `in_numpy` says that `fn` also runs on NumPy's arrays, which a CPU does without compiling.
+    """
     vectors = as_vectors(x)
     if vectors.shape[1] != model.mean.shape[0]:
         raise ValueError(
@@ -78,7 +95,8 @@ def map_centred(fn: Callable[[Any, Centred], Array], model: Any, x: Vectors) -> 
         )
     if isinstance(vectors, np.ndarray):
         with suppress(jax.errors.TracerArrayConversionError):
-            return _stream(fn, model, vectors)
+            on_host = in_numpy and devices.current().platform == "cpu"
+            return (_in_numpy if on_host else _through_device)(fn, model, vectors)
     result, finite = _on_device(fn, model, vectors)
     with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
         require_finite(finite)
@@ -90,29 +108,54 @@ def _on_device(fn: Callable, model: Any, x: Array) -> tuple[Array, Array]:
     def tile(rows: Array) -> tuple[Array, Array]:
         wide = jnp.float64 if rows.dtype == jnp.float64 else jnp.float32
         centred = (rows.astype(wide) - model.mean.astype(wide)).astype(jnp.float32)
-        return fn(model, centred), jnp.isfinite(jnp.square(centred).sum(1))
+        return _apply(fn, model, centred), jnp.isfinite(jnp.square(centred).sum(1))
 
     return in_tiles(tile, x, batch_rows(x.shape[1]))
 
 
 @partial(jax.jit, static_argnums=0)
 def _apply(fn: Callable, model: Any, x: Centred) -> Array:
-    return fn(model, x)
+    with jax.default_matmul_precision("highest"):
+        return fn(model, x)
 
 
-def _stream(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
-    """The host prepares one batch while the device works on the one before."""
-    mean, size = np.asarray(model.mean), batch_rows(x.shape[1])
-    model = jax.device_put(model)
-    results: list[Any] = []
-    for start in range(0, max(len(x), 1), size):
-        rows = x[start : start + size]
-        padded = next((n for n in (4, 16, 64, 256, 1024) if len(rows) <= n < size), size)
-        batch = np.empty((padded, x.shape[1]), np.float32)
-        centre(rows, mean, batch[: len(rows)])
-        batch[len(rows) :] = 0
-        require_finite(np.isfinite(np.einsum("ij,ij->i", batch, batch)), start)
-        results.append(_apply(fn, model, batch))
-        if start:
-            results[-2] = np.asarray(results[-2])
-    return np.concatenate([np.asarray(result) for result in results])[: len(x)]
+def _in_numpy(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
+    model = jax.tree.map(np.asarray, model)
+
+    def batch(some: slice) -> np.ndarray:
+        rows = x[some]
+        centred = centre(rows, model.mean, np.empty(rows.shape, np.float32))
+        return fn(model, _checked(centred, some.start))
+
+    return _joined(batch, len(x), batch_rows(x.shape[1], 2 * CACHED))
+
+
+def _through_device(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
+    """Batches have few sizes, so that little is compiled."""
+    mean, size, device = np.asarray(model.mean), batch_rows(x.shape[1]), devices.current()
+    if len(x) > size:
+        model = jax.device_put(model)
+
+    def batch(some: slice) -> np.ndarray:
+        rows = x[some]
+        padded = next((n for n in (1, 16, 64, 256, 1024) if len(rows) <= n < size), size)
+        centred = aligned(padded, x.shape[1])
+        _checked(centre(rows, mean, centred[: len(rows)]), some.start)
+        centred[len(rows) :] = 0
+        with jax.default_device(device):  # which each thread has its own of
+            return np.asarray(_apply(fn, model, centred))[: len(rows)]
+
+    return _joined(batch, len(x), size)
+
+
+def _checked(centred: np.ndarray, start: int) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        require_finite(np.isfinite(np.vecdot(centred, centred)), start)
+    return centred
+
+
+def _joined(batch: Callable[[slice], np.ndarray], count: int, size: int) -> np.ndarray:
+    if count <= size:
+        return np.array(batch(slice(0, count)))
+    with lapack.single_threaded():
+        return np.concatenate(parallel_map(batch, slices(count, size), THREADS))

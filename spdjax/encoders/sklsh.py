@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
 from jaxtyping import Array, Float32, PRNGKeyArray
 
 from spdjax.encoders.base import Projections
@@ -39,13 +39,17 @@ class SKLSH(Projections):
         return SKLSH(train.mean, weights, phases, thresholds), Rounds()
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
-        return jnp.cos(projections + self.phases) + self.thresholds
+        return projections.__array_namespace__().cos(projections + self.phases) + self.thresholds
+
+
+def _reach(x: Centred) -> float:
+    """The mean distance to the 50th neighbour, not counting a row's own copies."""
+    place = min(NEIGHBOR, len(x) - 1) - 1
+    return float(np.sqrt(np.partition(np.asarray(_to_others(x)), place)[:, place]).mean())
 
 
 @jax.jit
-def _reach(x: Centred) -> Float32[Array, ""]:
-    """The mean distance to the 50th neighbour, not counting a row's own copies."""
+def _to_others(x: Centred) -> Float32[Array, "probes rows"]:
     squared = squared_distances(x[:PROBES], x)
     copies = squared <= 1e-5 * jnp.square(x[:PROBES]).sum(1, keepdims=True)
-    others = jnp.where(copies, squared.max(), squared)
-    return jnp.sqrt(-lax.top_k(-others, min(NEIGHBOR, len(x) - 1))[0][:, -1]).mean()
+    return jnp.where(copies, squared.max(), squared)

@@ -27,7 +27,7 @@ class SpectralHashing(Projections):
         return SpectralHashing(train.mean, weights, phases), Rounds()
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
-        return jnp.cos(projections + self.phases)
+        return projections.__array_namespace__().cos(projections + self.phases)
 
 
 @partial(jax.jit, static_argnums=2)

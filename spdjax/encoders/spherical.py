@@ -28,6 +28,8 @@ class SphericalHashing(VectorEncoder):
     radii: Float32[Array, " bits"]
     plain_hamming: bool = struct.field(pytree_node=False)  # else the spherical Hamming distance
 
+    _in_numpy = True
+
     @property
     def bits(self) -> int:
         return self.radii.shape[0]
@@ -62,7 +64,9 @@ class SphericalHashing(VectorEncoder):
         return (Hamming if self.plain_hamming else SphericalHamming)(self.encode(x))
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
-        return codes.pack(squared_distances(x, self.pivots) <= self.radii**2)
+        vecdot = x.__array_namespace__().vecdot
+        margins = x @ self.pivots.T + (self.radii**2 - vecdot(self.pivots, self.pivots)) / 2
+        return codes.pack(margins >= vecdot(x, x)[:, None] / 2)
 
 
 @partial(jax.jit, static_argnums=2)

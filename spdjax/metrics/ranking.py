@@ -1,17 +1,19 @@
 """Rankings read tile by tile from a distance matrix, and reduced to their groups of ties."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spdjax.metrics.agreement import numbered
+from spdjax.threads import parallel_map, slices
 
-TILE = 2**20  # distances held at a time
+TILE = 2**18  # distances that a thread holds at a time
 MAX_LEVELS = 2**11  # integer distances below this are counted, with no sort
 
+T = TypeVar("T")
 Tile = tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]
 
 
@@ -66,13 +68,13 @@ class Rankings:
         else:
             raise TypeError("give either query_labels and database_labels, or neighbors")
 
-    def blocks(self) -> Iterator[slice]:
-        """Slices of the queries."""
-        return _slices(self.queries, max(TILE // self.items, 16))
+    def map_blocks(self, fn: Callable[[slice], T]) -> list[T]:
+        """`fn` of a few queries at a time, on all cores."""
+        return parallel_map(fn, slices(self.queries, max(TILE // self.items, 16)))
 
     def tiles(self, block: slice) -> Iterator[Tile]:
         """A block's distances, their relevance, and the (row, column) indices to leave out."""
-        for columns in _slices(self.items, max(TILE // (block.stop - block.start), 1)):
+        for columns in slices(self.items, max(TILE // (block.stop - block.start), 1)):
             distances = np.asarray(self.distances[block, columns])
             if distances.dtype.kind not in "biuf":  # bfloat16 is cast; text and complex are errors
                 distances = distances.astype(np.float32, casting="safe")
@@ -87,14 +89,16 @@ class Rankings:
                 (both - block.start, both - columns.start),
             )
 
-    def ties(self) -> Iterator[Ties]:
-        """The groups of ties, a few queries at a time."""
-        for block in self.blocks():
+    def map_ties(self, metric: Callable[[Ties], np.ndarray]) -> np.ndarray:
+        """The rows that `metric` gives for each query that has a relevant item."""
+
+        def of_block(block: slice) -> np.ndarray:
             if (counted := self._counted(block)) is not None:
-                yield counted
-                continue
-            for part in _slices(block.stop, max(TILE // self.items, 1), block.start):
-                yield self._sorted(part)
+                return metric(counted)
+            parts = slices(block.stop, max(TILE // self.items, 1), block.start)
+            return np.concatenate([metric(self._sorted(part)) for part in parts])
+
+        return np.concatenate(self.map_blocks(of_block))
 
     def _counted(self, block: slice) -> Ties | None:
         """From two histograms a query, if the distances are small whole numbers."""
@@ -105,10 +109,11 @@ class Rankings:
             levels = max(int(distances.max()) + 1, counts.shape[1])
             if levels > min(MAX_LEVELS, TILE // len(counts)):
                 return None
-            bins = distances.astype(np.int32)
-            bins += levels * np.arange(len(counts), dtype=np.int32)[:, None]
+            bins = distances.astype(np.uint16)
             bins += bins
             bins += relevant
+            bins = bins.astype(np.intp)  # which `bincount` wants, but is slow to compute in
+            bins += 2 * levels * np.arange(len(counts))[:, None]
             found = np.bincount(bins.ravel(), minlength=2 * levels * len(counts))
             found[bins[own]] -= 1
             counts = np.pad(counts, [(0, 0), (0, levels - counts.shape[1]), (0, 0)])
@@ -134,10 +139,6 @@ class Rankings:
         return Ties(query[first], before[first], (end - before)[first], hits)
 
 
-def _slices(stop: int, step: int, start: int = 0) -> Iterator[slice]:
-    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
-
-
 def _by_label(
     queries: np.ndarray, database: np.ndarray, shape: tuple[int, ...]
 ) -> Callable[[slice, slice], np.ndarray]:
@@ -148,11 +149,20 @@ def _by_label(
         )
     if queries.size == len(queries):
         queries, database = numbered(queries.ravel(), database.ravel())
+        classes = np.unique(queries)  # numbered again in few bytes, which compare sooner
+        queries, database = (_places(classes, labels) for labels in (queries, database))
         return lambda block, columns: queries[block, None] == database[columns]
     if queries.ndim > 2 or not all(((x == 0) | (x == 1)).all() for x in (queries, database)):
         raise ValueError("multiple labels must be an (items, classes) matrix of 0 and 1")
     queries = queries.astype(np.float32)  # which BLAS multiplies
     return lambda block, columns: queries[block] @ database[columns].astype(np.float32).T > 0
+
+
+def _places(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each label's place among the sorted `classes`, or their count if it is not there."""
+    places = classes.searchsorted(labels)
+    places[classes.take(places, mode="clip") != labels] = len(classes)
+    return places.astype(np.min_scalar_type(len(classes)))
 
 
 def _by_neighbor(

@@ -101,12 +101,17 @@ def precision_within(
     if np.isnan(radius):
         raise ValueError("radius must be a number, not NaN")
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    counts = np.zeros((3, rankings.queries))
-    for block in rankings.blocks():
+
+    def count(block: slice) -> np.ndarray:
+        counts = np.zeros((3, block.stop - block.start))
         for tile, relevant, own in rankings.tiles(block):
             near = tile <= radius
             near[own] = relevant[own] = False
-            counts[:, block] += [mask.sum(-1) for mask in (near & relevant, near, relevant)]
+            near, relevant = np.packbits(near, -1), np.packbits(relevant, -1)
+            counts += np.bitwise_count([near & relevant, near, relevant]).sum(-1)
+        return counts
+
+    counts = np.hstack(rankings.map_blocks(count))
     hits, found, _ = counts[:, counts[2] > 0]
     return _mean(hits / np.maximum(found, 1), rankings)
 
@@ -134,8 +139,7 @@ def precision_recall_curve(
         return wanted / (ties.before[group] + share * ties.size[group])
 
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    curves = _nonempty(np.concatenate([precisions(ties) for ties in rankings.ties()]))
-    return curves.mean(0), steps / points
+    return _nonempty(rankings.map_ties(precisions)).mean(0), steps / points
 
 
 def _precision_sum(before: Any, hits_before: Any, size: Any, hits: Any, taken: Any) -> np.ndarray:
@@ -149,20 +153,27 @@ def _precision_sum(before: Any, hits_before: Any, size: Any, hits: Any, taken: A
 
 def _over_hits(ties: Ties, r: int) -> np.ndarray:
     """AP over the hits in `r` ranks, whose number is random where rank `r` cuts a group."""
-    from scipy.special import gammaln, softmax
+    from scipy.special import gammaln
 
     whole, earlier = ties.before + ties.size <= r, ties.hits_before()
     sums = ties.total(whole * _precision_sum(ties.before, earlier, ties.size, ties.hits, ties.size))
     scores = sums / np.maximum(ties.total(whole * ties.hits), 1)
+    cut = np.flatnonzero(~whole & (ties.before < r))
+    taken, others = r - ties.before[cut], (ties.size - ties.hits)[cut]
+    fewest = np.maximum(taken - others, 0)
+    counts = np.minimum(ties.hits[cut], taken) - fewest + 1
+
+    # One entry for each number of hits that may be drawn from each cut group.
+    owner, starts = np.repeat(np.arange(len(cut)), counts), counts.cumsum() - counts
+    drawn = np.arange(len(owner)) + (fewest - starts)[owner]
+    group, taken, others = cut[owner], taken[owner], others[owner]
+    ways = np.stack([drawn, ties.hits[group] - drawn, taken - drawn, others - taken + drawn])
+    logs = -gammaln(ways + 1).sum(0)
+    chances = np.exp(logs - np.logaddexp.reduceat(logs, starts)[owner])  # hypergeometric
     place = np.unique(ties.query, return_inverse=True)[1]
-    for group in np.flatnonzero(~whole & (ties.before < r)):
-        _, before, size, hits = (column[group] for column in ties)
-        taken, others = r - before, size - hits
-        drawn = np.arange(max(taken - others, 0), min(hits, taken) + 1)
-        ways = np.stack([drawn, hits - drawn, taken - drawn, others - taken + drawn])
-        chances = softmax(-gammaln(ways + 1).sum(0))  # hypergeometric
-        totals = sums[place[group]] + _precision_sum(before, earlier[group], taken, drawn, taken)
-        scores[place[group]] = chances @ (totals / np.maximum(earlier[group] + drawn, 1))
+    totals = _precision_sum(ties.before[group], earlier[group], taken, drawn, taken)
+    totals = (totals + sums[place[group]]) / np.maximum(earlier[group] + drawn, 1)
+    scores[place[cut]] = np.add.reduceat(chances * totals, starts)
     return scores
 
 
@@ -171,7 +182,7 @@ def _hits_at(ties: Ties, k: int) -> np.ndarray:
 
 
 def _score(rankings: Rankings, metric: Callable[[Ties], np.ndarray]) -> Score:
-    return _mean(np.concatenate([metric(ties) for ties in rankings.ties()]), rankings)
+    return _mean(rankings.map_ties(metric), rankings)
 
 
 def _mean(scores: np.ndarray, rankings: Rankings) -> Score:

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from spdjax.distances import Encoder, Hamming, Lookup, Queries
-from spdjax.search.queries import as_queries, entries, part, slices
+from spdjax.search.queries import as_queries, entries, part
+from spdjax.threads import slices
 
 TABLE_BYTES = 2**26  # that the queries encoded at a time would take as look-up tables
 RESULTS = 2**21  # neighbours sought at a time

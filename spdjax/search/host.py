@@ -3,10 +3,10 @@
 import numpy as np
 
 from spdjax.distances import Lookup, Queries
-from spdjax.search.queries import entries, in_words, part, slices
+from spdjax.search.queries import entries, in_words, part
 from spdjax.search.scan import ArrayScan
 from spdjax.search.selection import Found, join, merge, nearest, run_length
-from spdjax.search.threads import parallel_map
+from spdjax.threads import parallel_map, slices
 
 BLOCK_BYTES = 2**26  # of codes searched at a time
 WORK = 2**23  # distances held at a time, by all threads together

@@ -14,8 +14,8 @@ import numpy as np
 
 from spdjax.distances import Queries
 from spdjax.search import instructions
-from spdjax.search.queries import entries, far, in_words, slices
-from spdjax.search.threads import parallel_map
+from spdjax.search.queries import entries, far, in_words
+from spdjax.threads import parallel_map, slices
 
 least: Any = instructions.least
 

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from spdjax.distances import Queries
 from spdjax.search.batches import batch_size
-from spdjax.search.queries import padding, part, slices
+from spdjax.search.queries import padding, part
 from spdjax.search.selection import Found, take
+from spdjax.threads import slices
 
 FIRST_TRY, GROWTH = 128, 16  # of the k in a radius search
 

@@ -20,10 +20,6 @@ def part(queries: Queries, which: slice | np.ndarray) -> Queries:
     return type(queries)(entries(queries)[which])
 
 
-def slices(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
 def as_queries(queries: Any) -> Queries:
     """Queries with canonical types. Bare codes are searched by Hamming distance."""
     if isinstance(queries, Lookup):

@@ -8,9 +8,10 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from spdjax.distances import Queries
-from spdjax.search.queries import entries, slices
+from spdjax.search.queries import entries
 from spdjax.search.scan import top_k
 from spdjax.search.selection import Found, merge
+from spdjax.threads import slices
 
 BLOCK_BYTES = 2**27  # of codes that one device searches at a time
 MIN_ROWS = 2**10  # of a shard

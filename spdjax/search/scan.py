@@ -13,17 +13,9 @@ from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 
 from spdjax.codes import as_rows
 from spdjax.distances import Hamming, Lookup, Queries
-from spdjax.search.queries import (
-    as_queries,
-    check_match,
-    entries,
-    far,
-    in_words,
-    padding,
-    part,
-    slices,
-)
+from spdjax.search.queries import as_queries, check_match, entries, far, in_words, padding, part
 from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length
+from spdjax.threads import slices
 
 WORK = 2**25  # distances that `top_k` holds at a time
 # Queries share each load of a code, since a GPU is otherwise held back by its loads. XLA keeps such
