@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float32, Int32
 
-from spdjax.linalg import matmul
+from spdjax.linalg import lanes, matmul
 
 Blocks = Float32[Array, "rows blocks width"]
 Centroids = Float32[Array, "blocks centroids width"]
@@ -21,6 +22,7 @@ Cells = Int32[Array, "rows blocks"]
 TILE = 2048
 RARE = 0.12  # of the median centroid's rows
 SETTLE = 0.7  # from this share of the way on, only unused centroids are moved
+KERNEL_WIDTH = 256  # of a block. Beyond it, the product outweighs what the kernel saves
 
 
 class Clusters(NamedTuple):
@@ -62,10 +64,10 @@ def one_pass(
         progress = (index * tiles + i).astype(jnp.float32) / (rounds * tiles)
         kept = 1 - 1 / (least * (tiles / least) ** progress**3)
         rare = RARE * (progress < SETTLE).astype(jnp.float32)
-        rows = lax.dynamic_slice_in_dim(x, i * size, size).swapaxes(0, 1)
-        step = partial(_step, kept=kept, rare=rare)
-        clusters, error, decoded = lax.map(lambda args: step(*args), (clusters, rows))
-        return clusters, (error.sum(), decoded.swapaxes(0, 1))
+        rows = lax.dynamic_slice_in_dim(x, i * size, size)
+        step = jax.vmap(partial(_step, kept=kept, rare=rare), (0, 1, 1), (0, 0, 1))
+        clusters, error, decoded = step(clusters, rows, assign(rows, clusters.centroids))
+        return clusters, (error.sum(), decoded)
 
     clusters, (errors, decoded) = lax.scan(tile, clusters, jnp.arange(tiles))
     return clusters, errors.mean(), lax.collapse(decoded, 0, 2)
@@ -73,11 +75,28 @@ def one_pass(
 
 def assign(x: Blocks, centroids: Centroids) -> Cells:
     """The nearest centroid to each row, in each block."""
+    norms = jnp.square(centroids).sum(2)
 
-    def block(index: Any, own: Array) -> tuple[Any, Array]:
-        return index + 1, _nearest(lax.dynamic_index_in_dim(x, index, 1, keepdims=False), own)
+    def by_product() -> Cells:
+        scores = norms[:, None] - 2 * matmul(x.swapaxes(0, 1), centroids.mT)
+        return lax.argmin(scores, 2, jnp.int32).T
 
-    return lax.scan(block, 0, centroids, unroll=8)[1].T  # unrolled blocks run side by side
+    def by_kernel() -> Cells:
+        from spdjax.encoders import kernels
+        from spdjax.linalg.lanes import bridge
+
+        weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2)
+        sizes = np.array([-(-len(x) // 32), *x.shape, norms.shape[1]], np.int64).view(np.int32)
+        call = jax.ffi.ffi_call(
+            bridge.register(kernels.nearest, x.dtype.name),
+            jax.ShapeDtypeStruct(x.shape[:2], x.dtype),
+            vmap_method="sequential",
+        )
+        return call(sizes, x, weights).astype(jnp.int32)
+
+    if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
+        return by_product()
+    return lax.platform_dependent(cpu=by_kernel, default=by_product)
 
 
 def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:
@@ -94,10 +113,13 @@ def cell_sums(x: Float32[Array, "rows *entry"], cells: Int32[Array, " rows"], co
 
 
 def _step(
-    block: Clusters, x: Float32[Array, "rows width"], kept: Array, rare: Array
+    block: Clusters,
+    x: Float32[Array, "rows width"],
+    cells: Int32[Array, " rows"],
+    kept: Array,
+    rare: Array,
 ) -> tuple[Clusters, Array, Array]:
     centroids, count = block.centroids, len(block.centroids)
-    cells = _nearest(x, centroids)
     decoded = centroids[cells]
     residuals = x - decoded
     errors = jnp.square(residuals).sum(1)
@@ -105,24 +127,11 @@ def _step(
     centroids += cell_sums(residuals, cells, count) / jnp.maximum(weights, 1)[:, None]
 
     # A rare centroid splits the cell of a row that is drawn in proportion to its error.
-    moved = weights < jnp.maximum(rare * jnp.median(weights), 0.2)
+    # Being below half of the others needs no median, and so no sort.
+    below = (weights[:, None] < rare * weights).sum(1, dtype=jnp.float32)
+    moved = (below > count / 2) | (weights < 0.2)
     totals = jnp.cumsum(errors)
     quantiles = (jnp.arange(count, dtype=jnp.float32) + 0.5) / count
     drawn = jnp.searchsorted(totals, quantiles * totals[-1])
     centroids = jnp.where(moved[:, None], x[drawn] - 0.7 * residuals[drawn], centroids)
     return Clusters(centroids, jnp.where(moved, 1, weights)), errors.mean(), decoded
-
-
-def _nearest(
-    x: Float32[Array, "rows width"], centroids: Float32[Array, "centroids width"]
-) -> Int32[Array, " rows"]:
-    def two_minima(scores: Array) -> Array:
-        """On a CPU argmin takes twice as long as the product, and this next to nothing."""
-        penalties = (scores - scores.min(1, keepdims=True)) * 1e38
-        positions = jnp.arange(len(centroids), dtype=jnp.float32)
-        return (penalties + positions).min(1).astype(jnp.int32)
-
-    scores = jnp.square(centroids).sum(1) + matmul(x, -2 * centroids.T)
-    return lax.platform_dependent(
-        scores, cpu=two_minima, default=lambda scores: lax.argmin(scores, 1, jnp.int32)
-    )

@@ -49,7 +49,9 @@ def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -
         tiles = slices(count, max(WORK // len(codes), 1))
         return join(nearest(_numpy_scan(part(queries, tile), codes), k, 1) for tile in tiles)
     from spdjax.search.kernels import LANES, THREADS, KernelScan
+    from spdjax.search.rounding import nearest_by_tables
 
+    select = nearest_by_tables if isinstance(queries, Lookup) else nearest
     threads = THREADS if _work(queries, codes) >= THREADED else 1
     run = run_length(len(codes), k)
     held = len(codes) // run + k * run  # by each query
@@ -60,7 +62,7 @@ def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -
     size = LANES * min(max(CACHED // (held * LANES), 1), -(-groups // outer))
 
     def task(tile: slice) -> Found:
-        return nearest(KernelScan(part(queries, tile), codes, inner), k, run)
+        return select(KernelScan(part(queries, tile), codes, inner), k, run)
 
     return join(parallel_map(task, slices(count, min(size, max(WORK // held, 1))), outer))
 

@@ -4,6 +4,7 @@ Left to itself, LLVM vectorises long codes badly or not at all, so the vectors a
 lowers them to whatever the processor has.
 """
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -32,14 +33,16 @@ def least(
         entries = context.make_array(query)(context, b, args[3]).data
         codes = context.make_array(words)(context, b, args[4]).data
         emit = _Emitter(b, count, width.literal_value, entries, context.get_value_type(query.dtype))
-        far = emit.counter(2**31 - 1) if whole else F32(float("inf"))
+        rounded = query.dtype == types.uint16 and kind.literal_value == "Lookup"
+        far = emit.counter(2**31 - 1) if whole else emit.entry(-1) if rounded else F32(math.inf)
         best = cgutils.alloca_once_value(b, emit.spread(far))
-        compare = b.icmp_unsigned if whole else b.fcmp_ordered
+        compare = b.icmp_unsigned if whole or rounded else b.fcmp_ordered
         with cgutils.for_range(b, args[6], start=args[5]) as row:
             code = b.gep(codes, [b.mul(row.index, I64(emit.width))])
             new, old = getattr(emit, kind.literal_value)(code), b.load(best)
             b.store(b.select(compare("<", new, old), new, old), best)
         best = b.trunc(b.load(best), _vector(I32, count)) if whole else b.load(best)
+        best = b.uitofp(best, _vector(F32, count)) if rounded else best
         each = [b.extract_element(best, I32(i)) for i in range(count)] if count > 1 else [best]
         return context.make_tuple(b, result, each)
 
@@ -67,7 +70,8 @@ class _Emitter:
     def Lookup(self, code: Any) -> Any:
         b = self.b
         places = (b.add(b.zext(x, I64), I64(256 * m)) for m, x in enumerate(self.words(code)))
-        return reduce(b.fadd, (self.load(self.entries, place, self.lanes) for place in places))
+        add = b.fadd if self.entry == F32 else b.add
+        return reduce(add, (self.load(self.entries, place, self.lanes) for place in places))
 
     def count(self, join: Callable[[Any, Any], Any], code: Any) -> Any:
         """The bits set in `join(query, code)`."""

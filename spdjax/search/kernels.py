@@ -4,20 +4,20 @@ The kernels release the GIL and start no threads, so they are safe beside any Op
 """
 
 import functools
-import inspect
-import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from spdjax.compiling import cached
 from spdjax.distances import Queries
 from spdjax.search import instructions
 from spdjax.search.queries import entries, far, in_words
 from spdjax.threads import parallel_map, slices
 
 least: Any = instructions.least
+_compile = functools.partial(numba.njit, nogil=True)
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 LANES = 32  # queries that are scored side by side
@@ -47,7 +47,7 @@ class KernelScan(NamedTuple):
         groups = _interleaved(queries, lanes)
         runs = -(-self.rows // run)
         out = np.empty((len(groups), runs, lanes), far(self.queries).dtype)
-        kernel = _minima(type(self.queries).__name__, words.dtype, words.shape[1], lanes)
+        kernel = _minima(type(self.queries).__name__, queries.dtype, words.shape[1], lanes)
 
         def scan(share: slice) -> None:
             kernel(groups, words, run, share.start, share.stop, out)
@@ -58,7 +58,7 @@ class KernelScan(NamedTuple):
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
         queries, words = self._operands()
         out = np.empty((len(runs), runs.shape[1] * run), far(self.queries).dtype)
-        kernel = _rescore(type(self.queries).__name__, words.dtype, words.shape[1])
+        kernel = _rescore(type(self.queries).__name__, queries.dtype, words.shape[1])
         kernel(queries, words, runs.astype(np.int64), run, far(self.queries), out)
         return out
 
@@ -83,19 +83,8 @@ def _interleaved(queries: np.ndarray, lanes: int) -> np.ndarray:
     return groups
 
 
-def _compiled(function: Any, *variant: object) -> Callable[..., None]:
-    # Numba names its cache files after the function, and watches only this source file. Without
-    # names of their own, variants that two processes compile at once could be taken for each other.
-    version = zlib.crc32(inspect.getsource(instructions).encode())
-    function.__qualname__ = "_".join(map(str, [function.__name__, *variant, version]))
-    try:
-        return numba.njit(nogil=True, cache=True)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(nogil=True)(function)
-
-
 @functools.cache
-def _minima(kind: str, word: np.dtype, width: int, lanes: int) -> Callable[..., None]:
+def _minima(kind: str, entry: np.dtype, width: int, lanes: int) -> Callable[..., None]:
     def minima(groups: Any, words: Any, run: int, first: int, last: int, out: Any) -> None:
         for group in range(len(groups)):
             queries = groups[group]
@@ -105,11 +94,11 @@ def _minima(kind: str, word: np.dtype, width: int, lanes: int) -> Callable[..., 
                 for lane in range(lanes):
                     out[group, j, lane] = best[lane]
 
-    return _compiled(minima, kind, word, width, lanes)
+    return cached(_compile, minima, kind, entry, width, lanes)
 
 
 @functools.cache
-def _rescore(kind: str, word: np.dtype, width: int) -> Callable[..., None]:
+def _rescore(kind: str, entry: np.dtype, width: int) -> Callable[..., None]:
     def rescore(queries: Any, words: Any, runs: Any, run: int, far: Any, out: Any) -> None:
         for q in range(len(runs)):
             query = queries[q]
@@ -121,4 +110,4 @@ def _rescore(kind: str, word: np.dtype, width: int) -> Callable[..., None]:
                 for i in range(real, run):
                     scores[i] = far
 
-    return _compiled(rescore, kind, word, width)
+    return cached(_compile, rescore, kind, entry, width)

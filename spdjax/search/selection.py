@@ -37,9 +37,12 @@ def nearest(scan: Scan, k: int, run: int) -> Found:
     """Each query's `k` nearest rows, ordered by distance and then row. `k` is at most the rows."""
     if k * run >= scan.rows or run == 1:
         return smallest(scan.minima(1), k)
-    runs = smallest(scan.minima(run), k)[1]
-    xp = runs.__array_namespace__()
-    runs = xp.sort(runs, axis=-1)
+    return nearest_among(scan, smallest(scan.minima(run), k)[1], k, run)
+
+
+def nearest_among(scan: Scan, runs: Int[Any, "queries runs"], k: int, run: int) -> Found:
+    """The `k` nearest rows within each query's `runs`."""
+    runs = runs.__array_namespace__().sort(runs, axis=-1)
     distances, places = smallest(scan.rescore(runs, run), k)
     slots = places // run
     return distances, places + (take(runs, slots) - slots) * run

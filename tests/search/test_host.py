@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 
 import spdjax
 from spdjax.distances import Hamming, Lookup, SphericalHamming
-from spdjax.search import Index, batches, host, kernels, top_k
+from spdjax.search import Index, batches, host, kernels, rounding, top_k
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,28 @@ def test_kernels_equal_the_plain_formula(rng, compiled, problem, check, kind, wi
         np.testing.assert_array_equal(few, [x[:2] for x in found])
     check(index.search(queries, 10, allowed=allowed), queries, codes, 10, allowed)
     np.testing.assert_array_equal(index.distances(queries), jax.jit(kind.to)(queries, codes))
+
+
+@pytest.mark.parametrize(
+    ("change", "rounds"),
+    [
+        (lambda tables: tables, True),
+        (lambda tables: tables * np.float32(1e-30), True),
+        (lambda tables: tables + np.float32(1e7), False),  # float32 sums tie
+        (lambda tables: tables + np.float32(1e6) * (np.arange(256) == 9), False),  # units are wide
+        (lambda tables: 0 * tables, False),
+    ],
+)
+def test_rounded_tables_are_trusted_only_where_they_decide(
+    rng, monkeypatch, compiled, check, change, rounds
+):
+    plain = Mock(wraps=rounding.nearest)
+    monkeypatch.setattr(rounding, "nearest", plain)
+    queries = Lookup(change(rng.normal(size=(20, 3, 256)).astype(np.float32)))
+    codes = rng.integers(0, 256, (20_001, 3), np.uint8)
+    codes[-100:] = codes[:100]
+    check(Index.from_codes(codes).search(queries, 5), queries, codes, 5)
+    assert plain.called != rounds
 
 
 def test_kernels_equal_top_k(compiled, problem):

@@ -1,0 +1,61 @@
+"""The CPU's search for nearest centroids, which keeps the scores in registers.
+
+XLA calls it through `linalg.lanes.bridge`, with one row in each lane.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spdjax.linalg.lanes import WIDTH
+from spdjax.linalg.lanes.packing import gather, scratch, starts
+from spdjax.linalg.lanes.vectors import as_lanes, routine, where
+
+
+def nearest(buffers: Any, sizes: Any, part: int) -> None:
+    """The places (n, blocks) of the least (x, 1)·w, for 32 rows a part.
+
+    The rows x are (n, blocks, width), and w is (blocks, count, width + 1) with 4 dividing `count`.
+    """
+    x, weights, places = buffers[0], buffers[1], buffers[2]
+    n, blocks, width, count = sizes[1], sizes[2], sizes[3], sizes[4]
+    packed, found = scratch(2, width, x), scratch(1, 2, x)[0]
+    rows, step = as_lanes(packed), width + 1
+    upper, lower = starts(2 * part, n, blocks), starts(2 * part + 1, n, blocks)
+    firsts = upper * width, lower * width
+    for block in range(blocks):
+        for half in range(2):
+            gather(x, firsts[half], block * width, packed[half])
+        zero = rows[0, 0] * 0
+        above = below = zero + np.inf, zero
+        for cell in range(0, count, 4):
+            at = (block * count + cell) * step
+            a = b = _add((zero, zero, zero, zero), zero + 1, weights, at + width, step)
+            for i in range(width):
+                a = _add(a, rows[0, i], weights, at + i, step)
+                b = _add(b, rows[1, i], weights, at + i, step)
+            above, below = _least(above, a, cell), _least(below, b, cell)
+        as_lanes(found)[0], as_lanes(found)[1] = above[1], below[1]
+        for lane in range(WIDTH):
+            places[upper[lane] + block], places[lower[lane] + block] = found[:, lane]
+
+
+@routine
+def _add(sums: Any, x: Any, weights: Any, at: int, step: int) -> Any:
+    """Four sums, each plus `x` times its own weight."""
+    return (
+        sums[0] + x * weights[at],
+        sums[1] + x * weights[at + step],
+        sums[2] + x * weights[at + 2 * step],
+        sums[3] + x * weights[at + 3 * step],
+    )
+
+
+@routine
+def _least(best: Any, scores: Any, first: int) -> Any:
+    """The least score so far and its place, after `scores` for the places from `first` on."""
+    least, place = best
+    for k in range(4):
+        better = least > scores[k]
+        least, place = where(better, scores[k], least), where(better, better * (first + k), place)
+    return least, place
