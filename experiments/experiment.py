@@ -1,21 +1,11 @@
-"""What tells one experiment from another, and where its data comes from."""
+"""What tells one experiment from another: its shapes, its stand-in and its split."""
 
-import os
-import tempfile
-import urllib.request
-import zipfile
 from dataclasses import dataclass, field, replace
-from http.client import HTTPException, IncompleteRead
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 
 from spdjax import data
-from spdjax.progress import track
-
-_CHUNK = 2**20
 
 
 class Shape(NamedTuple):
@@ -44,39 +34,6 @@ class Experiment:
     url: str | None = None
     train_share: float | None = None  # splits at random, whatever split the data has
     published: dict[str, Published] = field(default_factory=dict)
-
-
-def locate(experiment: Experiment) -> Path:
-    """The experiment's folder in the cache, downloaded first if need be."""
-    cache = os.environ.get("SPDJAX_CACHE") or platformdirs.user_cache_dir("spdjax")
-    folder = Path(cache) / experiment.name
-    advice = "Pass its folder with --data DIR, or run on a stand-in of its shapes with --synthetic"
-    if not folder.exists():
-        if experiment.url is None:
-            raise FileNotFoundError(f"{experiment.title} is not in {folder}. {advice}")
-        try:
-            _download(experiment.url, folder)
-        except (OSError, HTTPException, zipfile.BadZipFile) as error:
-            raise OSError(f"cannot download {experiment.url}: {error}. {advice}") from error
-    return folder
-
-
-def _download(url: str, folder: Path) -> None:
-    """Unpack a zip file into `folder`, which appears whole or not at all."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        archive, contents = Path(scratch, "archive.zip"), Path(scratch, "contents")
-        with urllib.request.urlopen(url, timeout=30) as response, archive.open("wb") as file:
-            count = response.length and -(-response.length // _CHUNK)
-            chunks = iter(lambda: response.read(_CHUNK), b"")
-            file.writelines(track(chunks, "Downloading", True, count))
-            if response.length:
-                raise IncompleteRead(b"", response.length)
-        with zipfile.ZipFile(archive) as opened:
-            opened.extractall(contents)
-        while len(inner := list(contents.glob("[!._]*"))) == 1 and inner[0].is_dir():
-            contents = inner[0]
-        contents.rename(folder)
 
 
 def synthesise(shape: Shape) -> data.Sets:

@@ -14,6 +14,7 @@ import numpy as np
 
 import spdjax
 from spdjax import data, encoders, metrics
+from spdjax.cli.parser import positive
 from spdjax.distances import Hamming
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -90,7 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.recipe", description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=positive, default=3)
     options = parser.parse_args(arguments)
     for number, row in enumerate(tables[options.table](data.load(options.data), options.seeds)):
         cells = [f"{100 * cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row]

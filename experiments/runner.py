@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from experiments import runs, tables
-from experiments.experiment import Experiment, locate, resplit, synthesise
+from experiments.download import locate
+from experiments.experiment import Experiment, resplit, synthesise
 from experiments.methods import METHODS
 from spdjax import data, devices, storage
 from spdjax.cli.parser import fraction, positive, whole

@@ -1,3 +1,8 @@
+import importlib
+import pkgutil
+import subprocess
+import sys
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -5,6 +10,7 @@ import safetensors.numpy
 from flax import struct
 from numpy.testing import assert_equal
 
+import spdjax
 from spdjax import storage
 
 
@@ -68,6 +74,16 @@ def test_a_users_record_cannot_take_the_place_of_a_built_in_one():
 
         class Kernel(storage.Record):
             pass
+
+
+def test_a_new_process_finds_every_record_class():
+    for module in pkgutil.walk_packages(spdjax.__path__, "spdjax."):
+        if module.ispkg:
+            importlib.import_module(module.name)
+    names = [name for name, cls in storage._RECORDS.items() if cls.__module__[:7] == "spdjax."]
+    assert {"CDL", "ITQ", "KernelNetwork", "SavedIndex"} <= set(names)
+    script = f"from spdjax import storage; assert all(map(storage._record, {names}))"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_places_that_cannot_be_written_are_named(tmp_path, monkeypatch):

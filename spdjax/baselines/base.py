@@ -10,8 +10,10 @@ from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from spdjax import data
+from spdjax.data.labels import checked_labels
 from spdjax.geometry import tiles
 from spdjax.storage import Record
+from spdjax.threads import slices
 
 Embeddings = Float[np.ndarray, "n ..."]
 
@@ -55,13 +57,7 @@ def labelled(
 ) -> tuple[data.Sets, Shaped[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     """The sets, their labels, and the number of each one's class."""
     sets = data.as_sets(sets)
-    if labels is None and sets.labels is None:
-        raise ValueError("these sets have no labels: pass one for each set")
-    labels = np.asarray(sets.labels if labels is None else labels)
-    if labels.shape != (len(sets),):
-        raise ValueError(f"there are {len(sets)} sets, but labels has shape {labels.shape}")
-    for row in np.flatnonzero(labels != labels)[:1]:
-        raise ValueError(f"the label of {sets.describe(row)} is NaN")
+    labels = checked_labels(sets, labels)
     classes, numbers = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"fitting needs at least 2 classes, but the labels have {len(classes)}")
@@ -75,8 +71,7 @@ def squared_distances(
     within, b = b is None, a if b is None else b
     table = np.empty((len(a), len(b)), a.dtype)
     rows = max(_BLOCK_VALUES // max(a.shape[1], 2**13), 1)
-    blocks = ([slice(start, start + rows) for start in range(0, len(x), rows)] for x in (a, b))
-    for i, j in itertools.product(*blocks):
+    for i, j in itertools.product(slices(len(a), rows), slices(len(b), rows)):
         table[i, j] = table[j, i].T if within and j.start < i.start else _euclidean(a[i], b[j])
     return table
 

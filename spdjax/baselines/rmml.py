@@ -13,6 +13,7 @@ from spdjax import data
 from spdjax.baselines.base import Baseline, Embeddings, labelled
 from spdjax.geometry import tiles
 from spdjax.linalg import lapack, matmul, unvech, vech
+from spdjax.threads import slices
 
 Logs = Float[np.ndarray, "n d*(d+1)/2"]
 
@@ -96,8 +97,7 @@ def _tables(a: Array, b: Array, axes: Array, weights: Array) -> Float[Array, "t 
 
 
 def _batches(logs: Logs) -> list[slice]:
-    size = max(_BATCH_VALUES // logs.shape[1], 1)
-    return [slice(start, start + size) for start in range(0, len(logs), size)]
+    return slices(len(logs), max(_BATCH_VALUES // logs.shape[1], 1))
 
 
 def _scatter(logs: Logs, centres: Logs, owners: np.ndarray, weights: np.ndarray) -> np.ndarray:

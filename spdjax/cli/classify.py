@@ -12,8 +12,7 @@ from spdjax.report.text import shortened, table
 def run(options: argparse.Namespace) -> Result:
     model = inputs.load_model(options.model)
     sets = inputs.load_for(model, options.data, labelled=False)
-    parts = inputs.in_parts(sets, "Classifying")
-    probabilities = np.concatenate([model.predict_proba(part) for part in parts])
+    probabilities = inputs.in_parts(model.predict_proba, sets, "Classifying")
     labels = np.asarray(model.classes)[probabilities.argmax(-1)].tolist()
     rows = list(zip(labels, probabilities.max(-1).tolist(), np.asarray(sets.names), strict=True))
     results = [{"name": name, "label": label, "probability": p} for label, p, name in rows]

@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> Result:
             f"{options.model}: give the index itself as the model, or rebuild it with --force"
         )
     sets = inputs.load_for(model, options.data)
-    codes = np.concatenate([model.encode(part) for part in inputs.in_parts(sets, "Encoding")])
+    codes = inputs.in_parts(model.encode, sets, "Encoding")
 
     names = np.asarray(sets.names).tolist()
     known = {} if index.labels is None else dict(zip(index.ids, index.labels, strict=True))

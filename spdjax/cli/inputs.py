@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from spdjax.data.variables import is_array_file
 from spdjax.progress import track
 from spdjax.report.text import printable
 from spdjax.search import Index, load
+from spdjax.threads import slices
 from spdjax.train import SetHasher
 
 _PART = 1024  # sets between two steps of a progress bar
@@ -85,11 +86,12 @@ def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool | None = No
     return sets
 
 
-def in_parts(sets: data.Sets, title: str) -> Iterator[data.Sets]:
-    """The sets a part at a time, under a progress bar if there are several parts."""
-    starts = range(0, len(sets), _PART)
-    for start in track(starts, title, len(starts) > 1 and sys.stderr.isatty()):
-        yield sets if len(starts) == 1 else sets.take(slice(start, start + _PART))
+def in_parts(fn: Callable[[data.Sets], np.ndarray], sets: data.Sets, title: str) -> np.ndarray:
+    """`fn` of the sets, under a progress bar if they are many."""
+    if len(sets) <= _PART:
+        return fn(sets)
+    parts = track(slices(len(sets), _PART), title, sys.stderr.isatty())
+    return np.concatenate([fn(sets.take(part)) for part in parts])
 
 
 def _check_lengths(sets: data.ImageSets) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Output, Result, counted
 from spdjax.report.page import write_search
-from spdjax.report.rankings import Ranking, rank
+from spdjax.report.rankings import Ranking, items, rank
 from spdjax.report.text import printable, shortened, table
 
 
@@ -17,8 +17,8 @@ def run(options: argparse.Namespace) -> Result:
         raise ValueError(f"{options.index} is empty: fill it with 'spdjax index --add'")
     model: Any = index.encoder
     queries = inputs.load_for(model, options.query)
-    parts = inputs.in_parts(queries, "Searching")
-    rankings = [ranking for part in parts for ranking in rank(index, part, options.k)]
+    codes = inputs.in_parts(model.encode, queries, "Searching")
+    rankings = rank(index, items(queries), codes, options.k)
     if page:
         summary = f"{options.index.name}: {counted(len(index), 'set')}, in {model.bits}-bit codes."
         page.write(lambda path: write_search(path, rankings, queries, summary))

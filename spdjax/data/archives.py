@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spdjax.data.preprocessing import holds_pictures
+from spdjax.data.sets import is_symmetric
 from spdjax.data.sources import SPLITS
 from spdjax.data.variables import Variable, is_matlab, read_variables
 
@@ -23,14 +24,6 @@ class Archive(NamedTuple):
     is_train: np.ndarray | None = None
     names: Any = None
     frames_axis: str | None = None  # where the layout settles it
-
-
-def is_symmetric(array: np.ndarray) -> bool:
-    """Whether an array is a symmetric matrix, to well above rounding."""
-    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
-        return False
-    values = np.nan_to_num(array.real.astype(np.float64), posinf=0, neginf=0)
-    return bool(np.abs(values - values.T).max() <= 1e-4 * np.abs(values).max())
 
 
 def read_set(path: str) -> np.ndarray:

@@ -8,16 +8,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from spdjax import linalg
-from spdjax.data.sets import Matrices, Sets
-
-_TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
+from spdjax.data.sets import TOLERANCE, Matrices, Sets, is_symmetric
 
 
 @partial(jax.jit, static_argnums=1)
 def screen(matrices: Float[Array, "n d d"], eps: float) -> Float[Array, " n"]:
     """`eps` for the matrices that are finite, symmetric and above it; −∞ for the others."""
     size = jnp.diagonal(matrices, axis1=-2, axis2=-1).max(-1)[:, None, None]
-    symmetric = jnp.all(jnp.abs(matrices - matrices.mT) <= _TOLERANCE * size, (-2, -1))
+    symmetric = jnp.all(jnp.abs(matrices - matrices.mT) <= TOLERANCE * size, (-2, -1))
     return jnp.where(symmetric & linalg.at_least(matrices, eps), eps, -jnp.inf).astype(size.dtype)
 
 
@@ -29,12 +27,12 @@ def diagnose(sets: Sets, row: int, dtype: np.dtype) -> None:
     size = np.abs(values).max()
     if not isinstance(sets, Matrices) or size > np.finfo(dtype).max:
         raise ValueError(f"{name} holds values up to {size:.3g}, which overflow {dtype}: rescale")
-    if np.abs(values - values.T).max() > _TOLERANCE * size:
+    if not is_symmetric(values):
         raise ValueError(
             f"{name} is not a symmetric matrix; if it holds frames, "
             "use spdjax.data.ImageSets.from_arrays"
         )
-    slack = _TOLERANCE * np.linalg.norm(values) or 1.0
+    slack = TOLERANCE * np.linalg.norm(values) or 1.0
     try:
         np.linalg.cholesky(values + slack * np.eye(len(values)))
     except np.linalg.LinAlgError:

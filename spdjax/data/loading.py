@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from spdjax.data import media
-from spdjax.data.archives import Archive, is_symmetric, read_archive
+from spdjax.data.archives import Archive, read_archive
 from spdjax.data.folders import find_sets, label_sets
 from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
 from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
 from spdjax.data.reading import Features, Item, is_stored, read_frames, read_matrices, stored_array
-from spdjax.data.sets import ImageSets, Matrices, Sets
+from spdjax.data.sets import ImageSets, Matrices, Sets, is_symmetric
 from spdjax.data.sources import Source, as_labels, has_suffix
 from spdjax.data.variables import is_array_file, is_matlab
 from spdjax.progress import track

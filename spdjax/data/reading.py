@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +16,13 @@ from spdjax.data.archives import read_set
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
 from spdjax.data.sources import Source, has_suffix
 from spdjax.data.variables import is_array_file
+from spdjax.threads import CORES
 
 Features = Callable[[np.ndarray], ArrayLike]
 Item = Source | np.ndarray
 
 _CHUNK = 64  # frames
 _LARGE_ARRAY = 2**18  # bytes
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_stored(item: Item) -> bool:
@@ -49,12 +48,13 @@ def read_frames(
 ) -> Iterator[np.ndarray]:
     """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
     workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
-    decoders = max(_CORES // workers, 2)  # a long video may outlast all the others
+    all_videos = sum(map(_video_bytes, items)) or 1
     abandoned = threading.Event()
 
     def read(item: Item, name: str) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
-            frames = media.decode(item.files, settings, decoders)
+            share = math.ceil(CORES * _video_bytes(item) / all_videos)  # of the threads
+            frames = media.decode(item.files, settings, max(share, CORES // workers))
             chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
         else:
             chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
@@ -87,11 +87,17 @@ def _workers(items: Sequence[Item]) -> int:
     def useful(file: str) -> int:
         large = _LARGE_ARRAY if is_array_file(file) else media.SMALL
         if has_suffix(file, media.VIDEOS) or Path(file).stat().st_size >= large:
-            return _CORES
+            return CORES
         return 2 if has_suffix(file, (".jpg", ".jpeg")) else 1
 
     sample = [item for item in items[:: len(items) // 16 + 1] if isinstance(item, Source)]
-    return min(max((useful(item.files[0]) for item in sample), default=1), _CORES, len(items))
+    return min(max((useful(item.files[0]) for item in sample), default=1), CORES, len(items))
+
+
+def _video_bytes(item: Item) -> int:
+    if isinstance(item, Source) and has_suffix(item.files[0], media.VIDEOS):
+        return Path(item.files[0]).stat().st_size
+    return 0
 
 
 def _stored_chunks(

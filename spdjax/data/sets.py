@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Num, Shaped
 from numpy.typing import ArrayLike
 
+TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
 _PER_SET = ("labels", "names", "is_train")
 
 
@@ -179,9 +180,17 @@ def as_sets(x: SetsLike) -> Sets:
     if isinstance(x, list | tuple):
         arrays = [np.asarray(item) for item in x]
         square = all(a.ndim == 2 and a.shape == arrays[0].shape[::-1] for a in arrays)
-        if not (square and any(np.abs(a - a.T).max() <= 1e-4 * np.abs(a).max() for a in arrays)):
+        if not (square and any(map(is_symmetric, arrays))):
             return ImageSets.from_arrays(arrays)
     return Matrices(np.asarray(x))
+
+
+def is_symmetric(array: np.ndarray) -> bool:
+    """Whether an array is a symmetric matrix, to well above rounding."""
+    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
+        return False
+    values = np.nan_to_num(array.real.astype(np.float64), posinf=0, neginf=0)
+    return bool(np.abs(values - values.T).max() <= TOLERANCE * np.abs(values).max())
 
 
 def _real(values: ArrayLike, name: str) -> np.ndarray:

@@ -1,12 +1,13 @@
 """How well a model classifies labelled sets, and how well its codes retrieve them."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from spdjax import codes, data, metrics
-from spdjax.report.rankings import Ranking, rank, texts
+from spdjax.distances import Hamming
+from spdjax.report.rankings import Ranking, items, rank, texts
 from spdjax.search import Index
 from spdjax.train import SetHasher
 
@@ -47,10 +48,11 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     true, predicted = np.array(texts(queries.labels)), np.array(texts(hasher.predict(queries)))
     index = Index(hasher)
     index.add(searched, texts(searched.names, len(searched)), texts(searched.labels))
+    encoded = index.codes if database is None else hasher.encode(queries)
     score, precision, recall = None, np.zeros(0), np.zeros(0)
     sizes, alone = Counter(texts(searched.labels)), database is None
     if any(sizes[label] > alone for label in true):
-        retrieval = index.distances(queries), true, index.labels
+        retrieval = index.distances(Hamming(encoded)), true, index.labels
         score = metrics.mean_average_precision(*retrieval, leave_one_out=alone)
         precision, recall = metrics.precision_recall_curve(*retrieval, leave_one_out=alone)
 
@@ -60,11 +62,10 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     np.add.at(confusion, tuple([places[name] for name in side] for side in (true, predicted)), 1)
 
     rows = _example_rows(true == predicted)
-    named = replace(queries, names=np.array(texts(queries.names, len(queries))))
+    named = items(queries)
+    rankings = rank(index, [named[row] for row in rows], encoded[rows], _MATCHES + 1)
     examples = []
-    for row, (query, matches, _) in zip(
-        rows, rank(index, named.take(rows), _MATCHES + 1), strict=True
-    ):
+    for row, (query, matches, _) in zip(rows, rankings, strict=True):
         others = [match for match in matches if not alone or match.name != query.name]
         examples.append(Ranking(query, others[:_MATCHES], str(predicted[row])))
     return Evaluation(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spdjax import data
+from spdjax.distances import Hamming
 from spdjax.search import Index
 
 
@@ -24,21 +25,27 @@ class Ranking(NamedTuple):
     predicted: str | None = None
 
 
-def rank(index: Index, queries: data.Sets, k: int) -> list[Ranking]:
+def items(sets: data.Sets) -> list[Item]:
+    """The name and label of each set."""
+    labels = [""] * len(sets) if sets.labels is None else texts(sets.labels)
+    names = texts(sets.names, len(sets))
+    return [Item(name, label or None) for name, label in zip(names, labels, strict=True)]
+
+
+def rank(index: Index, queries: list[Item], codes: np.ndarray, k: int) -> list[Ranking]:
     """The `k` nearest sets of each query. One without a label has the index's, if it is there."""
-    distances, ids = index.search(queries, min(k, len(index)))
-    names = texts(queries.names, len(queries))
+    distances, ids = index.search(Hamming(codes), min(k, len(index)))
     known: dict[str, str] = {}
     if index.labels is not None:
-        wanted = np.isin(index.ids.astype(str, copy=False), [*ids.ravel().astype(str), *names])
+        names = [*ids.ravel().astype(str), *(query.name for query in queries)]
+        wanted = np.isin(index.ids.astype(str, copy=False), names)
         known = dict(zip(texts(index.ids[wanted]), texts(index.labels[wanted]), strict=True))
-    labels = [""] * len(names) if queries.labels is None else texts(queries.labels)
     return [
         Ranking(
             Item(name, label or known.get(name) or None),
             [Item(n, known.get(n) or None, d) for n, d in zip(texts(found), far, strict=True)],
         )
-        for name, label, found, far in zip(names, labels, ids, distances.tolist(), strict=True)
+        for (name, label, _), found, far in zip(queries, ids, distances.tolist(), strict=True)
     ]
 
 

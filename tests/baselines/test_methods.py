@@ -53,9 +53,10 @@ def test_singular_and_repeated_sets_and_a_class_of_one(sets, fit):
     ("labels", "message"),
     [
         (None, "no labels"),
-        ([0, 1], "3 sets, but labels has shape"),
+        ([0, 1], "3 sets, but the labels have shape"),
         ([1, 1, 1], "at least 2 classes"),
-        ([0, 1, np.nan], "set 2 is NaN"),
+        ([0, 1, np.nan], "set 2 has no label"),
+        (["a", "", "b"], "set 1 has no label"),
     ],
 )
 def test_bad_labels_are_named(method, labels, message):

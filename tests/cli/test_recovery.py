@@ -68,6 +68,20 @@ info.run = run
     assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
 
 
+def test_an_interruption_during_the_imports_gets_one_line(process):
+    prelude = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt(event, details):
+    if event == "import" and details[0] == "jax":
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+"""
+    stopped = process("info", "anything", prelude=prelude)
+    assert (stopped.returncode, stopped.stderr) == (130, "spdjax info: interrupted\n")
+    assert process("train", "--help", prelude=prelude).returncode == 0
+
+
 @on_a_cpu
 def test_a_full_disk_leaves_the_earlier_file_whole(command, process, built):
     earlier = (built / "index").read_bytes()

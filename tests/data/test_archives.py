@@ -4,6 +4,7 @@ import pytest
 from scipy.io import savemat
 
 from spdjax import data
+from spdjax.data import variables
 
 LABELS = np.array([1, 1, 2, 2, 3])
 
@@ -279,3 +280,21 @@ def test_big_endian_matrices_and_labels_of_bytes(tmp_path):
     assert sets.labels.tolist() == ["é", "b"]
     with pytest.raises(TypeError, match=r"expected a data\.Preprocessing"):
         data.load(tmp_path / "sets.npz", 20)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1"])
+def test_small_npy_files_are_read_as_numpy_reads_them(tmp_path, rng, dtype, order):
+    path, values = tmp_path / "set.npy", np.asarray(rng.integers(99, size=(3, 5)), dtype, order)
+    np.save(path, values)
+    np.testing.assert_array_equal(variables.read_variables(path)["data"], values, strict=True)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(ValueError, match=r"set\.npy: it is damaged"):
+        data.load(path)
+
+
+def test_only_a_large_stack_of_matrices_stays_on_disk(tmp_path, monkeypatch):
+    np.save(tmp_path / "stack.npy", np.tile(np.eye(3, dtype=np.float32), (4, 1, 1)))
+    assert data.load(tmp_path / "stack.npy").matrices.flags.writeable
+    monkeypatch.setattr(variables, "MAPPED_BYTES", 0)
+    assert not data.load(tmp_path / "stack.npy").matrices.flags.writeable

@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from experiments.experiment import Experiment, locate
+from experiments.download import locate
+from experiments.experiment import Experiment
 from spdjax import data
 
 
