@@ -5,8 +5,8 @@ import numpy as np
 from jaxtyping import Float
 
 from spdjax import linalg
+from spdjax.linalg.pooling import RIDGE
 
-_RIDGE = 1e-3  # of the trace, by the field's convention
 _ROUNDING = 32  # times the trace and the precision
 
 
@@ -24,7 +24,7 @@ def factored(matrices: Float[np.ndarray, "n d d"], most_rows: int) -> linalg.Fac
         trace = matrix.trace(dtype=float)
         if not 0 <= trace < np.finfo(dtype).max ** 0.5:
             return None
-        shifts[row] = trace / (d + 1 / _RIDGE)
+        shifts[row] = trace / (d + 1 / RIDGE)
         tolerance = _ROUNDING * float(np.finfo(dtype).eps) * trace
         rest = matrix.astype(dtype)
         rest.flat[:: d + 1] -= shifts[row]

@@ -3,8 +3,6 @@
 Any square root of the base serves to whiten by it, and Cholesky's is the cheapest.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -14,9 +12,11 @@ from jaxtyping import Array, Float
 from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
-from spdjax.linalg import expm, logm, matmul, powm, sqrtm, vech
+from spdjax.linalg import expm, logm, matmul, powm, sqrtm, sym, vech
 from spdjax.linalg.eigenbasis import recompose, reweigh
 from spdjax.linalg.factorisations import cholesky, eigh, inverse
+from spdjax.linalg.scalars import LOG
+from spdjax.linalg.spectrum import Spectrum, derivative
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
@@ -69,17 +69,20 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     def hessian(e: Matrix) -> Matrix:
         return average(reweigh(u, curvature, e), lax.stop_gradient(weights))
 
-    descent = average(_known_log(white, logs, u), weights)
+    descent = sym(average(_known_log(white, logs, u), weights))  # `hessian` sees no other part
     distance = lax.stop_gradient(jnp.abs(descent).max())  # far from the mean, a rough step will do
     tolerance = jnp.clip(distance / 10, jnp.finfo(x.dtype).eps ** 0.5, 0.03)
     step, _ = cg(hessian, descent, tol=tolerance, maxiter=30)
     return sandwich(root, expm(step))
 
 
-@jax.custom_jvp
+@jax.custom_vjp
 def _known_log(x: Matrix, logs: Float[Array, "... d"], u: Matrix) -> Matrix:
     """`logm(x)`, from a decomposition that is at hand."""
     return recompose(u, logs)
 
 
-_known_log.defjvp(lambda xs, dxs: jax.jvp(partial(logm, forward_mode=True), xs[:1], dxs[:1]))
+_known_log.defvjp(
+    lambda x, logs, u: (recompose(u, logs), Spectrum(jnp.exp(logs), u)),
+    lambda spectrum, g: (derivative(LOG, spectrum, -jnp.inf, g), None, None),
+)

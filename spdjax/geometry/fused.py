@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from spdjax.geometry import stein, tiles
 from spdjax.linalg import lanes
-from spdjax.linalg.dispatch import in_lanes
+from spdjax.linalg.dispatch import differentiated_as, in_lanes
 from spdjax.linalg.factorisations import cholesky, inverse
 
 _WIDEST = 128  # beyond it, 16 pairs no longer fit a core's cache
@@ -26,12 +26,11 @@ def table(
     if metric not in _INPUTS or not in_lanes(n, d, _WIDEST):
         return plain(*stacks)
 
-    @jax.custom_jvp
     def on_cpu(*stacks: Array) -> Array:
         inputs = _INPUTS[metric](stacks[0], stacks[-1])
         parts = -(-m // lanes.ROWS) * -(-n // lanes.WIDTH)
-        (squares,) = lanes.call(f"pairs:{metric}", inputs, [(m, n)], parts, n, d, m, within)
+        like = jax.eval_shape(lambda a, b: a[:, :1, 0] + b[:, 0, 0], stacks[0], stacks[-1])
+        (squares,) = lanes.call(f"pairs:{metric}", inputs, [like], parts, n, d, m, within)
         return tiles.mirrored(squares) if within else squares
 
-    on_cpu.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return lax.platform_dependent(*stacks, cpu=on_cpu, default=plain)
+    return lax.platform_dependent(*stacks, cpu=differentiated_as(plain, on_cpu), default=plain)

@@ -28,9 +28,27 @@ def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
 
     mappable = jax.custom_batching.custom_vmap(route)
     mappable.def_vmap(under_vmap)
-    routed = jax.custom_jvp(lambda *xs: mappable(*xs))
-    routed.defjvp(lambda primals, tangents: jax.jvp(differentiable, primals, tangents))
-    return jax.jit(lambda *xs: lax.platform_dependent(*xs, cpu=routed, default=fn))
+    routed = differentiated_as(differentiable, mappable)
+
+    @jax.jit
+    def run(*xs: Array) -> Any:
+        if any(any(jax.typeof(x).sharding.spec) for x in xs):  # only `fn` has rules for a mesh
+            return fn(*xs)
+        return lax.platform_dependent(*xs, cpu=routed, default=fn)
+
+    return run
+
+
+def differentiated_as(plain: Function, route: Function) -> Function:
+    """`route`, with the derivatives of `plain`, which has the same value."""
+
+    def pinned(fn: Function) -> Function:
+        # JAX assumes that `vmap` leaves its axis at the same place in both. This puts it first.
+        return lambda *xs: jax.tree.map(lambda y: lax.squeeze(y[None], [0]), fn(*xs))
+
+    routed = jax.custom_jvp(pinned(route))
+    routed.defjvp(lambda primals, tangents: jax.jvp(pinned(plain), primals, tangents))
+    return routed
 
 
 def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
@@ -42,8 +60,7 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
             return otherwise(*xs)
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
         name, parts = f"kernels:{fn.__name__.lstrip('_')}", -(-count // lanes.WIDTH)
-        shapes = [y.shape for y in outputs]
-        return tree.unflatten(lanes.call(name, list(xs), shapes, parts, count, d))
+        return jax.tree.unflatten(tree, lanes.call(name, list(xs), outputs, parts, count, d))
 
     return on_cpu(fn, route, otherwise)
 

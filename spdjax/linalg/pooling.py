@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import floating, matmul
 
+RIDGE = 1e-3  # of the trace, by the field's convention
+
 Shrinkage = float | Literal["ledoit-wolf", "oas"] | None
 
 
@@ -17,7 +19,7 @@ Shrinkage = float | Literal["ledoit-wolf", "oas"] | None
 def covariance(
     frames: Float[ArrayLike, "... n d"],
     mask: Bool[ArrayLike, "... n"] | None = None,
-    ridge: float = 1e-3,
+    ridge: float = RIDGE,
     *,
     shrinkage: Shrinkage = None,
     keep_mean: bool = False,
@@ -34,7 +36,7 @@ def covariance(
 def factored_covariance(
     frames: Float[ArrayLike, "... n d"],
     mask: Bool[ArrayLike, "... n"] | None = None,
-    ridge: float = 1e-3,
+    ridge: float = RIDGE,
     *,
     shrinkage: Shrinkage = None,
     keep_mean: bool = False,

@@ -16,11 +16,17 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
 
 @jax.custom_jvp
 def gram(rows: Float[Array, "... n d"]) -> Float[Array, "... d d"]:
-    """RᵀR. It is symmetric, so its derivative takes one product and not two."""
+    """RᵀR."""
     return matmul(rows.mT, rows)
 
 
-gram.defjvps(lambda tangent, _, rows: 2 * sym(matmul(tangent.mT, rows)))
+@gram.defjvp
+def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """One product and a transpose, or two products where there are few rows."""
+    (rows,), (change,) = primals, tangents
+    half = matmul(change.mT, rows)
+    other = half.mT if rows.shape[-2] >= rows.shape[-1] else matmul(rows.mT, change)
+    return gram(rows), half + other
 
 
 def squared_distances(

@@ -93,7 +93,8 @@ def _for_active(
     n = len(active)
 
     def loop(group: int, count: Array, state: Any) -> Any:
-        (rows,) = jnp.nonzero(active, size=-(-n // group) * group, fill_value=n)
+        # With room for one turn only, XLA would move its work out of the loop, and always do it.
+        (rows,) = jnp.nonzero(active, size=(n // group + 1) * group, fill_value=n)
         turns = -(-count // group)
         return lax.fori_loop(0, turns, lambda i, s: visit(rows.reshape(-1, group)[i], s), state)
 

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from spdjax import linalg
 from spdjax.linalg import Factored, Symmetric
+from spdjax.linalg.pooling import RIDGE
 
 
 class CovariancePool(nn.Module):
@@ -17,7 +18,7 @@ class CovariancePool(nn.Module):
     With `factored`, the result is a `linalg.Factored`, on which the networks are fastest.
     """
 
-    ridge: float = 1e-3
+    ridge: float = RIDGE
     shrinkage: linalg.Shrinkage = None
     keep_mean: bool = False
     factored: bool = False

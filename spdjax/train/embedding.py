@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled, pooled_batches
+from spdjax.linalg.products import gram
 from spdjax.storage import Record
 from spdjax.train.share import Share
 
@@ -47,12 +48,10 @@ class Embedding(Record):
         x, a = self.moments(x), self.projection
         if isinstance(x, linalg.Factored):
             rows = linalg.matmul(x.factor, a)
-            if (
-                self.keep_mean
-            ):  # the Gaussian embedding's last coordinate, which keeps the mean's sign
+            if self.keep_mean:  # the Gaussian embedding's last coordinate keeps the mean's sign
                 a, rows = (jnp.insert(m, a.shape[1], 0, axis=-1) for m in (a, rows))
                 rows = rows.at[..., -1, -1].set(self.mean_weight)
-            y = linalg.matmul(rows.mT, rows) + x.shift[..., None, None] * linalg.matmul(a.T, a)
+            y = gram(rows) + x.shift[..., None, None] * gram(a)
         else:
             y = linalg.congruence(x, a)
         scale = jnp.maximum(linalg.trace(y) / a.shape[1], _FLOOR**2)[..., None]

@@ -75,22 +75,30 @@ class Feed:
     def epoch(self, epoch: int) -> Iterator[tuple[Any, Batch]]:
         """Inputs, and the steps to take on them: the whole epoch, or one step at a time."""
         share, mesh = self.share, self.share.mesh
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(share.labels))
-        batches = np.split(order, range(self.batch_size, len(order), self.batch_size))
-        # Each process pads its part of a batch to the largest part, and to whole devices.
-        most = max(np.bincount(share.owners(batch)).max() for batch in batches)
-        local = 1 if mesh is None else len(mesh.local_devices)
-        rows = np.full((len(batches), math.ceil(most / local) * local), -1, np.int32)
-        for padded, batch in zip(rows, map(share.own, batches), strict=True):
-            padded[: len(batch)] = batch
+        rows = self._rows(np.random.default_rng([self.seed, epoch]).permutation(len(share.labels)))
         rows, mask = np.maximum(rows, 0), rows >= 0
         labels = share.labels[rows + share.starts[share.process]]
+
+        def spread(batch: Batch) -> Batch:  # `jit` moves small arrays quicker than `place`
+            return batch if mesh is None else place(batch, mesh, axis=1)
+
         if self.resident is not None:
-            yield self.resident, place(Batch(rows, labels, mask), mesh, axis=1)
+            yield self.resident, spread(Batch(rows, labels, mask))
             return
         for step in range(len(rows)):
             inputs = place(self.source.take(rows[step]), mesh, axis=0)
-            yield inputs, place(Batch(None, labels[step, None], mask[step, None]), mesh, axis=1)
+            yield inputs, spread(Batch(None, labels[step, None], mask[step, None]))
+
+    def _rows(self, order: Int[np.ndarray, " n"]) -> Int[np.ndarray, "steps slots"]:
+        """This process's part of each batch, padded with −1 to the largest and to whole devices."""
+        share = self.share
+        steps, owners = np.arange(len(order)) // self.batch_size, share.owners(order)
+        most = np.bincount(steps * len(share.starts) + owners).max()
+        local = 1 if share.mesh is None else len(share.mesh.local_devices)
+        rows = np.full((steps[-1] + 1, math.ceil(most / local) * local), -1, np.int32)
+        own = steps[owners == share.process]
+        rows[own, np.arange(len(own)) - np.searchsorted(own, own)] = share.own(order)
+        return rows
 
 
 def place(tree: Any, mesh: Mesh | None, axis: int | None = None) -> Any:

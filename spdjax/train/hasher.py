@@ -1,5 +1,6 @@
 """The trained model, with NumPy in and out."""
 
+import weakref
 from typing import Any, Protocol
 
 import jax
@@ -11,6 +12,8 @@ from spdjax import codes, data, devices, nn
 from spdjax.data.pooling import Pooled
 from spdjax.distances import Hamming
 from spdjax.storage import Record
+
+_copies: dict[tuple[Any, ...], Any] = {}
 
 
 class Network(Protocol):
@@ -95,10 +98,9 @@ class SetHasher(Record):
                 "to the type that it was trained on"
             )
         among = [None] if mesh is None else mesh.local_devices
-        copies = {device: jax.device_put(network, device) for device in among}
 
         def run(x: Pooled) -> tuple[Array, Array]:
-            return _apply(copies[mesh and x[0].device], x)
+            return _apply(_placed(network, x[0].device), x)
 
         return data.map_pooled(run, sets, network.eps, keep_mean=network.keep_mean, among=among)
 
@@ -111,6 +113,15 @@ def frame_range(sets: data.Sets) -> str | None:
         return "uint8"
     sample = sets.frames[:: len(sets.frames) // 64 + 1]
     return "large" if (np.abs(sample) > 2).any() else "small"
+
+
+def _placed(network: Network, device: jax.Device) -> Network:
+    """A copy on `device`, which lasts as long as `network` does."""
+    key = id(network), device, jax.dtypes.canonicalize_dtype(float)
+    if key not in _copies:
+        _copies[key] = jax.device_put(network, device)
+        weakref.finalize(network, _copies.pop, key, None)
+    return _copies[key]
 
 
 @devices.program

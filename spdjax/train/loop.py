@@ -61,10 +61,10 @@ def train(
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
             sums: list[Any] = []
             for inputs, batches in feed.epoch(epoch):
-                jax.block_until_ready(sums[-1:])  # one step in flight bounds the memory
+                sums[-1:] = map(np.asarray, sums[-1:])  # one step in flight bounds the memory
                 *weights, result = _compiled_steps(objective, *weights, inputs, batches, mesh)
                 sums.append(result)
-            means = np.sum(jax.device_get(sums), 0) / len(feed.share.labels)
+            means = np.sum(list(map(np.asarray, sums)), 0) / len(feed.share.labels)
             if not np.isfinite(means).all():
                 raise FloatingPointError(
                     f"the loss or the weights stopped being finite in epoch {epoch + 1}: the steps "

@@ -186,3 +186,13 @@ def test_pairwise_memory_does_not_grow_with_the_pairs():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [7, 9])
+def test_a_mean_survives_steps_that_are_only_rounding(rng, count):
+    frames = rng.normal(size=(60, count, 9, 7))
+    x = np.float32(frames.mT @ frames / 4 + np.eye(7))
+    x[:20] = x[:20, :1]
+    means = np.array([geometry.mean(stack) for stack in x])
+    assert np.isfinite(means).all()
+    assert_allclose(means[:20], x[:20, 0], atol=1e-4)

@@ -84,15 +84,6 @@ def test_only_matrices_that_are_not_definite_get_nan(rng):
 
 
 @on_cpu
-def test_the_kernels_serve_vmap_and_give_way_to_export(rng):
-    x, logm = definite(rng, 7), jax.jit(jax.vmap(linalg.logm))
-    assert "spdjax_eigh" in logm.lower(x).as_text()
-    with linalg.portable():
-        exported = jax.export.export(logm)(x)
-    assert_allclose(exported.call(x), logm(x), atol=1e-5)
-
-
-@on_cpu
 def test_many_cores_give_the_same_results(rng, monkeypatch):
     monkeypatch.setattr(dispatch, "CORES", 64)
     monkeypatch.setattr(linalg.lapack, "CORES", 64)

@@ -27,12 +27,10 @@ def available() -> bool:
     return not _portable.value and jax.default_backend() == "cpu"
 
 
-def call(kernel: str, inputs: list[Array], shapes: list[tuple[int, ...]], *sizes: int) -> Any:
-    """Outputs of these `shapes` from a `kernel` named "module:function". See `bridge`."""
+def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> Any:
+    """Arrays like `outputs` from a `kernel` named "module:function". See `bridge`."""
     from spdjax.linalg.lanes import bridge
 
-    dtype = inputs[0].dtype
-    target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), dtype.name)
-    outputs = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)
     words = np.array(sizes, np.int64).view(np.int32)  # JAX may have no 64-bit type
     return jax.ffi.ffi_call(target, outputs, vmap_method="sequential")(words, *inputs)

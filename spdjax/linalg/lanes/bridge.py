@@ -29,8 +29,8 @@ _KERNEL, _PARTS, _TAKEN, _DONE, _HOLDERS, _THREADS, _REQUEST = range(7)  # of th
 _BUFFERS = _REQUEST + 5
 
 _WORD = types.int64
-_malloc = types.ExternalFunction("malloc", _WORD(_WORD))
-_free = types.ExternalFunction("free", types.void(_WORD))
+_malloc: Any = types.ExternalFunction("malloc", _WORD(_WORD))
+_free: Any = types.ExternalFunction("free", types.void(_WORD))
 _intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 _alive: list[Any] = []  # the machine code that XLA points to
 

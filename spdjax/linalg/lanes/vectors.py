@@ -97,7 +97,7 @@ def sqrt(_: Any, x: Lanes) -> Any:
 
 
 @_intrinsic
-def binade(_: Any, x: Lanes) -> Any:
+def binade(_: Any, x: Any) -> Any:
     """The greatest power of two up to |x|, by which scaling is exact."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
