@@ -1,5 +1,6 @@
 """Fit each method at each code length, and score it under each of its distances."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,12 +15,14 @@ class Method(NamedTuple):
     encoder: Any
     distances: dict[str, dict[str, bool]]  # the fields that select each
     options: dict[str, Any] | None = None
-    columns: Callable[[int], int] = lambda bits: 1  # that so many bits need
+    allows: Callable[[int, int], bool] = lambda bits, columns: True
 
 
 def _quantiser(encoder: Any, **options: Any) -> Method:
     distances = {"asymmetric": {"symmetric": False}, "symmetric": {"symmetric": True}}
-    return Method(encoder, distances, options, lambda bits: bits // 8)
+    return Method(
+        encoder, distances, options, lambda bits, columns: bits % 8 == 0 and bits <= 8 * columns
+    )
 
 
 _HAMMING: dict[str, dict[str, bool]] = {"Hamming": {}}
@@ -28,8 +31,8 @@ METHODS = {
     "LSH": Method(encoders.LSH, _HAMMING),
     "SKLSH": Method(encoders.SKLSH, _HAMMING),
     "Spectral": Method(encoders.SpectralHashing, _HAMMING),
-    "ITQ": Method(encoders.ITQ, _HAMMING, columns=int),
-    "ICA": Method(encoders.ICAHashing, _HAMMING, columns=int),
+    "ITQ": Method(encoders.ITQ, _HAMMING, allows=operator.le),
+    "ICA": Method(encoders.ICAHashing, _HAMMING, allows=operator.le),
     "RMMH": Method(encoders.RMMH, _HAMMING),
     "Spherical": Method(
         encoders.SphericalHashing, {"spherical": {}, "Hamming": {"plain_hamming": True}}
@@ -46,20 +49,18 @@ RECALL_AT = 10
 def score(
     method: Method, bits: int, problem: Problem, neighbors: np.ndarray, k: int, seed: int
 ) -> dict[str, dict[str, float]]:
-    """Each distance's mAP of the `k` nearest and recall. Empty if the vectors are too short."""
-    if problem.database.shape[1] < method.columns(bits):
+    """Each distance's mAP of the `k` nearest and recall. Empty if it has no such length."""
+    if not method.allows(bits, problem.database.shape[1]):
         return {}
     encoder = method.encoder.fit(jax.random.key(seed), problem.train, bits, **method.options or {})
     codes, scores = encoder.encode(problem.database), {}
     for name, fields in method.distances.items():
         index = Index(encoder.replace(**fields))
         index.add_codes(codes)
-        distances, found = (
-            index.distances(problem.queries),
-            index.search(problem.queries, RECALL_AT),
-        )
+        distances = index.distances(problem.queries)
+        _, found = index.search(problem.queries, RECALL_AT)
         scores[name] = {
             "mAP": float(metrics.mean_average_precision(distances, neighbors=neighbors[:, :k])),
-            "recall": metrics.neighbor_recall(found[1], neighbors[:, :RECALL_AT]),
+            "recall": metrics.neighbor_recall(found, neighbors[:, :RECALL_AT]),
         }
     return scores

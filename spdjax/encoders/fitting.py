@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
@@ -104,13 +103,6 @@ def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) 
     return Sample(mean, jax.device_put(centred))
 
 
-def require_positive(**counts: int) -> None:
-    """Refuse options that are not whole numbers from 1 up."""
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}")
-
-
 def require_columns(x: Vectors, bits: int, needed: int) -> None:
     """Refuse a code that is too long for the vectors."""
     columns = as_vectors(x).shape[1]
@@ -138,7 +130,7 @@ def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
         return sums
 
     size = max(batch_rows(x.shape[1]), len(x) // 256)
-    mean = sum(parallel_map(total, slices(len(x), size), THREADS)) / len(x)
+    mean: Any = sum(parallel_map(total, slices(len(x), size), THREADS)) / len(x)
     rounded = mean.astype(np.float32)
     # A float32 mean gives every dtype the same codes. Only data finer than float32 needs more.
     return np.where(abs(rounded - mean) <= abs(x[:64] - mean).min(0), rounded, mean)

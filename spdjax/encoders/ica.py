@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders.algebra import polar, principal_components, random_rotation
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, require_columns, require_positive, sample
+from spdjax.encoders.fitting import Fit, Rounds, require_columns, sample
 from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances

@@ -85,7 +85,7 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
         from spdjax.encoders import kernels
         from spdjax.linalg.lanes import bridge
 
-        weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2)
+        weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)
         sizes = np.array([-(-len(x) // 32), *x.shape, norms.shape[1]], np.int64).view(np.int32)
         call = jax.ffi.ffi_call(
             bridge.register(kernels.nearest, x.dtype.name),

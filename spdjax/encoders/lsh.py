@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, checked_mean, require_positive
+from spdjax.encoders.fitting import Fit, Rounds, checked_mean
 from spdjax.encoders.rows import Vectors
 
 

@@ -9,9 +9,10 @@ from jax import lax
 from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float32, PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders import kmeans
 from spdjax.encoders.algebra import polar, principal_components
-from spdjax.encoders.fitting import Fit, Rounds, require_positive
+from spdjax.encoders.fitting import Fit, Rounds
 from spdjax.encoders.quantiser import Quantiser, join, split, training_sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul

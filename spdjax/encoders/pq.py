@@ -5,7 +5,8 @@ from functools import partial
 import jax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.encoders.fitting import Fit, Rounds, require_positive
+from spdjax.arguments import require_positive
+from spdjax.encoders.fitting import Fit, Rounds
 from spdjax.encoders.kmeans import Centroids, default_rounds, kmeans
 from spdjax.encoders.quantiser import Quantiser, split, training_sample
 from spdjax.encoders.rows import Centred, Vectors

@@ -8,10 +8,11 @@ from flax import struct
 from jax import lax
 from jaxtyping import Array, Float, Float32, PRNGKeyArray, UInt8
 
+from spdjax.arguments import require_positive
 from spdjax.codes import as_bytes
 from spdjax.distances import Lookup
 from spdjax.encoders.base import VectorEncoder
-from spdjax.encoders.fitting import Sample, require_columns, require_positive, sample
+from spdjax.encoders.fitting import Sample, require_columns, sample
 from spdjax.encoders.kmeans import Blocks, Centroids, assign, lookup
 from spdjax.encoders.rows import Centred, Vectors, map_centred
 from spdjax.linalg import matmul

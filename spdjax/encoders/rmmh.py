@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 

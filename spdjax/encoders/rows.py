@@ -135,6 +135,7 @@ def _through_device(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
     mean, size, device = np.asarray(model.mean), batch_rows(x.shape[1]), devices.current()
     if len(x) > size:
         model = jax.device_put(model)
+        np.asarray(model.mean)  # raises under `jit`, before a tracer can reach another thread
 
     def batch(some: slice) -> np.ndarray:
         rows = x[some]
@@ -142,7 +143,7 @@ def _through_device(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
         centred = aligned(padded, x.shape[1])
         _checked(centre(rows, mean, centred[: len(rows)]), some.start)
         centred[len(rows) :] = 0
-        with jax.default_device(device):  # which each thread has its own of
+        with jax.default_device(device):  # the setting is each thread's own
             return np.asarray(_apply(fn, model, centred))[: len(rows)]
 
     return _joined(batch, len(x), size)

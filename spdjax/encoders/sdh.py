@@ -11,11 +11,13 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
+from spdjax.arguments import require_positive
 from spdjax.encoders.base import VectorEncoder
-from spdjax.encoders.fitting import MAX_ROWS, Fit, Rounds, require_positive, sample
-from spdjax.encoders.rows import Centred, Vectors, as_vectors, map_centred
+from spdjax.encoders.fitting import MAX_ROWS, Fit, Rounds, sample
+from spdjax.encoders.rows import THREADS, Centred, Vectors, as_vectors, map_centred
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
+from spdjax.threads import parallel_map, slices
 
 CLASSIFIER_RIDGE = 1.0  # λ
 FEATURE_WEIGHT = 1e-5  # ν
@@ -58,12 +60,10 @@ class SDH(VectorEncoder):
         if len(vectors) > MAX_ROWS:
             rows = np.asarray(jax.random.permutation(row_key, len(vectors))[:MAX_ROWS])
         kernel = _Kernel(chosen.mean, chosen.x[:anchors], _width(chosen.x))
-        features, labels = (
-            jax.device_put(map_centred(_features, kernel, vectors[rows])),
-            labels[rows],
-        )
+        features, labels = np.asarray(map_centred(_features, kernel, vectors[rows])), labels[rows]
         targets = labels if labels.ndim == 2 else np.unique(labels) == labels[:, None]
-        weights, loss = _learn(start_key, features, targets.astype(np.float32), bits, rounds)
+        factor = _gram_factor(features)
+        weights, loss = _learn(start_key, features, factor, np.float32(targets), bits, rounds)
         return SDH(*kernel, weights), Rounds(loss)
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
@@ -100,28 +100,38 @@ def _features(kernel: SDH | _Kernel, x: Centred) -> Float32[Array, "rows anchors
     return jnp.pad(similarities, ((0, 0), (0, 1)), constant_values=1)
 
 
-@partial(jax.jit, static_argnums=(3, 4))
+def _gram_factor(
+    features: Float32[np.ndarray, "rows features"],
+) -> Float32[np.ndarray, "features features"]:
+    """The Cholesky factor of ΦᵀΦ + ridge, which is too badly conditioned to form in float32."""
+
+    def gram(share: slice) -> Any:
+        parts = (features[some].astype(float) for some in slices(share.stop, 2048, share.start))
+        return sum(part.T @ part for part in parts)
+
+    total = sum(parallel_map(gram, slices(len(features), -(-len(features) // THREADS))))
+    return np.linalg.cholesky(total + FEATURE_RIDGE * np.eye(features.shape[1])).astype(np.float32)
+
+
+@partial(jax.jit, static_argnums=(4, 5))
 def _learn(
     key: PRNGKeyArray,
     features: Float32[Array, "rows features"],
+    factor: Float32[Array, "features features"],
     targets: Float32[Array, "rows classes"],
     bits: int,
     rounds: int,
 ) -> tuple[Float32[Array, "features bits"], Float32[Array, " rounds"]]:
-    # ΦᵀΦ + ridge is too badly conditioned to form in float32, but QR gives its Cholesky factor.
-    ridge = FEATURE_RIDGE**0.5 * jnp.eye(features.shape[1], dtype=jnp.float32)
-    factor = jnp.linalg.qr(jnp.concat([features, ridge]), mode="r")
-
     def regress(b: Float32[Array, "bits rows"]) -> tuple[Array, Array, Array]:
         gram = matmul(b, b.T) + CLASSIFIER_RIDGE * jnp.eye(bits, dtype=jnp.float32)
         w = jnp.linalg.solve(gram, matmul(b, targets))
-        p = cho_solve((factor, False), matmul(b, features).T)
+        p = cho_solve((factor, True), matmul(b, features).T)
         return w, p, matmul(features, p).T
 
     def step(state: tuple, _: None) -> tuple[tuple, Array]:
-        b, (w, _, fitted) = state
-        b = _descend(b, matmul(w, targets.T) + FEATURE_WEIGHT * fitted, matmul(w, w.T))
-        w, p, fitted = regress(b)
+        before, (w, p, fitted) = state
+        b = _descend(before, matmul(w, targets.T) + FEATURE_WEIGHT * fitted, matmul(w, w.T))
+        w, p, fitted = lax.cond((b != before).any(), regress, lambda _: (w, p, fitted), b)
         loss = jnp.square(targets - matmul(b.T, w)).sum() + CLASSIFIER_RIDGE * jnp.square(w).sum()
         loss += FEATURE_WEIGHT * jnp.square(b - fitted).sum()
         return (b, (w, p, fitted)), loss / len(targets)

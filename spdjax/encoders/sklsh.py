@@ -1,17 +1,21 @@
 """Shift-invariant kernel hashing (Raginsky and Lazebnik 2009)."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg.products import squared_distances
 
 NEIGHBOR = 50
-SAMPLE = 16384
+SAMPLE = 2048
 PROBES = 256
 
 
@@ -32,7 +36,13 @@ class SKLSH(Projections):
             raise ValueError(f"gamma must be a positive number, not {gamma}")
         sample_key, weight_key, phase_key, threshold_key = jax.random.split(key, 4)
         train = sample(sample_key, x, most=SAMPLE)
-        scale = 1 / _reach(train.x) if gamma is None else float(gamma) ** 0.5
+        # A neighbour's rank among a share of the rows is that share of its rank among all.
+        rank = round(NEIGHBOR * len(train.x) / len(np.asarray(x)))
+        scale = (
+            1 / _reach(train.x, min(max(rank, 1), len(train.x)))
+            if gamma is None
+            else float(gamma) ** 0.5
+        )
         weights = scale * jax.random.normal(weight_key, (len(train.mean), bits), jnp.float32)
         phases = jax.random.uniform(phase_key, (bits,), jnp.float32, 0, 2 * jnp.pi)
         thresholds = jax.random.uniform(threshold_key, (bits,), jnp.float32, -1, 1)
@@ -42,14 +52,11 @@ class SKLSH(Projections):
         return projections.__array_namespace__().cos(projections + self.phases) + self.thresholds
 
 
-def _reach(x: Centred) -> float:
-    """The mean distance to the 50th neighbour, not counting a row's own copies."""
-    place = min(NEIGHBOR, len(x) - 1) - 1
-    return float(np.sqrt(np.partition(np.asarray(_to_others(x)), place)[:, place]).mean())
-
-
-@jax.jit
-def _to_others(x: Centred) -> Float32[Array, "probes rows"]:
+@partial(jax.jit, static_argnums=1)
+def _reach(x: Centred, rank: int) -> Float32[Array, ""]:
+    """The mean distance to the neighbour of that `rank`, or the last, not counting copies."""
     squared = squared_distances(x[:PROBES], x)
     copies = squared <= 1e-5 * jnp.square(x[:PROBES]).sum(1, keepdims=True)
-    return jnp.where(copies, squared.max(), squared)
+    # XLA sorts every distance if the result of `top_k` is sliced, so it is reduced instead.
+    nearest = -lax.top_k(jnp.where(copies, -jnp.inf, -squared), rank)[0]
+    return jnp.sqrt(nearest.max(1, where=nearest < jnp.inf, initial=0)).mean()

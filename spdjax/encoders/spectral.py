@@ -4,11 +4,13 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
+from spdjax.arguments import require_positive
 from spdjax.encoders.algebra import principal_components
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Vectors
 
 
@@ -36,6 +38,6 @@ def _waves(
 ) -> tuple[Float32[Array, "columns bits"], Float32[Array, " bits"]]:
     low, high = scores.min(0), scores.max(0)
     candidates = jnp.pi * jnp.arange(1, bits + 1, dtype=jnp.float32) / (high - low)[:, None]
-    slowest = jnp.argsort(candidates.ravel())[:bits]
+    slowest = lax.top_k(-candidates.ravel(), bits)[1]
     frequencies, axes = candidates.ravel()[slowest], slowest // bits
     return directions[:, axes] * frequencies, -frequencies * low[axes]

@@ -9,9 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
+from spdjax.arguments import require_positive
 from spdjax.distances import Hamming, SphericalHamming
 from spdjax.encoders.base import VectorEncoder
-from spdjax.encoders.fitting import Fit, Rounds, require_positive, sample
+from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
@@ -81,7 +82,7 @@ def _balance(
 ) -> tuple[Float32[Array, " bits"], Float32[Array, "bits columns"], Array, Bool[Array, ""]]:
     """The radii that halve the rows, the pivots' next places, the loss, and whether to stop."""
     bits = len(pivots)
-    squared = squared_distances(x, pivots).T
+    squared = squared_distances(pivots, x)
     limits = _medians(squared)
     inside = (squared <= limits[:, None]).astype(jnp.float32)
     pairs = ~jnp.eye(bits, dtype=bool)

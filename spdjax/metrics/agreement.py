@@ -23,12 +23,19 @@ def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
             "found and true ids need one row for each query, but the shapes are "
             f"{found.shape} and {neighbors.shape}"
         )
-    wanted = [set(row) - {-1} for row in neighbors.tolist()]
-    if not any(wanted):
+    sides = [np.full(ids.shape, -1, np.int64) for ids in (found, neighbors)]
+    real = found != -1, neighbors != -1
+    sides[0][real[0]], sides[1][real[1]] = numbered(found[real[0]], neighbors[real[1]])
+    given, wanted, either = map(_distinct, [*sides, np.hstack(sides)])
+    if not wanted.any():
         raise ValueError("there are no true neighbours to find")
-    numbered(*(ids[ids != -1][:1] for ids in (found, neighbors)))  # refuses strings and numbers
-    pairs = zip(wanted, found.tolist(), strict=True)
-    return float(np.mean([len(true.intersection(ids)) / len(true) for true, ids in pairs if true]))
+    return float(np.mean((given + wanted - either)[wanted > 0] / wanted[wanted > 0]))
+
+
+def _distinct(ids: np.ndarray) -> np.ndarray:
+    """How many different ids each row holds, besides -1."""
+    ids = np.sort(ids)
+    return np.count_nonzero((ids != -1) & (np.diff(ids, prepend=-1) != 0), axis=1)
 
 
 def numbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

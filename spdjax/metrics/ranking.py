@@ -89,14 +89,19 @@ class Rankings:
                 (both - block.start, both - columns.start),
             )
 
-    def map_ties(self, metric: Callable[[Ties], np.ndarray]) -> np.ndarray:
-        """The rows that `metric` gives for each query that has a relevant item."""
+    def map_ties(
+        self, metric: Callable[[Ties], np.ndarray], depth: int | None = None
+    ) -> np.ndarray:
+        """The rows that `metric` gives for each query that has a relevant item.
+
+        Items behind the first `depth` ranks may count as tied.
+        """
 
         def of_block(block: slice) -> np.ndarray:
             if (counted := self._counted(block)) is not None:
                 return metric(counted)
             parts = slices(block.stop, max(TILE // self.items, 1), block.start)
-            return np.concatenate([metric(self._sorted(part)) for part in parts])
+            return np.concatenate([metric(self._sorted(part, depth)) for part in parts])
 
         return np.concatenate(self.map_blocks(of_block))
 
@@ -109,25 +114,26 @@ class Rankings:
             levels = max(int(distances.max()) + 1, counts.shape[1])
             if levels > min(MAX_LEVELS, TILE // len(counts)):
                 return None
-            bins = distances.astype(np.uint16)
+            bins: np.ndarray = distances.astype(np.uint16)
             bins += bins
             bins += relevant
-            bins = bins.astype(np.intp)  # which `bincount` wants, but is slow to compute in
-            bins += 2 * levels * np.arange(len(counts))[:, None]
+            bins = bins + 2 * levels * np.arange(len(counts))[:, None]  # only now 64 bits wide
             found = np.bincount(bins.ravel(), minlength=2 * levels * len(counts))
             found[bins[own]] -= 1
-            counts = np.pad(counts, [(0, 0), (0, levels - counts.shape[1]), (0, 0)])
-            counts += found.reshape(counts.shape)
-        size, hits = counts.sum(-1), counts[..., 1]
+            earlier, counts = counts, found.reshape(len(counts), levels, 2)
+            counts[:, : earlier.shape[1]] += earlier
+        size, hits = counts[..., 0] + counts[..., 1], counts[..., 1]
         kept = np.nonzero(hits)
         return Ties(kept[0], (size.cumsum(-1) - size)[kept], size[kept], hits[kept])
 
-    def _sorted(self, block: slice) -> Ties:
+    def _sorted(self, block: slice, depth: int | None) -> Ties:
         """From each query's sorted distances."""
         distances, relevant = (np.hstack(x) for x in [*zip(*self.tiles(block), strict=True)][:2])
         if self.leave_one_out:
             others = np.arange(self.items) != np.arange(block.start, block.stop)[:, None]
             distances, relevant = (x[others].reshape(len(x), -1) for x in (distances, relevant))
+        if depth is not None and 12 * depth <= distances.shape[1]:
+            distances = _flattened(distances, depth)
         groups = []
         for row, ranked, wanted in zip(distances, np.sort(distances), relevant, strict=True):
             levels = np.sort(row[wanted])
@@ -137,6 +143,14 @@ class Rankings:
         first = np.flatnonzero(np.diff(query * self.items + before, prepend=-1))
         hits = np.diff(first, append=len(query))
         return Ties(query[first], before[first], (end - before)[first], hits)
+
+
+def _flattened(distances: np.ndarray, depth: int) -> np.ndarray:
+    """The same first `depth` ranks, and most other items tied, which a sort passes over."""
+    count, width = distances.shape
+    minima = distances[:, : width - width % (3 * depth)].reshape(count, -1, 3 * depth).min(1)
+    minima.partition(depth - 1)
+    return np.where(distances <= minima[:, depth - 1, None], distances, distances.max())
 
 
 def _by_label(

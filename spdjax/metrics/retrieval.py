@@ -1,11 +1,11 @@
 """Retrieval metrics, each the exact mean over all orders of tied items (He et al. 2018)."""
 
-from collections.abc import Callable
 from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spdjax.arguments import require_positive
 from spdjax.metrics.ranking import Rankings, Relevance, Ties
 
 
@@ -28,7 +28,7 @@ def mean_average_precision(
         return ties.total(sums) / ties.total(ties.hits)
 
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    return _score(rankings, average_precision)
+    return _mean(rankings.map_ties(average_precision), rankings)
 
 
 def mean_average_precision_at(
@@ -45,7 +45,7 @@ def mean_average_precision_at(
     Each query's sum of precisions is divided by its `"hits"` in those ranks, which is usual but
     rewards finding fewer; by all its `"relevant"` items; or by the `"min"` of those and `r`.
     """
-    _check_rank("r", r)
+    require_positive(r=r)
     if denominator not in ("hits", "min", "relevant"):
         raise ValueError(f"denominator must be 'hits', 'min' or 'relevant', not {denominator!r}")
 
@@ -58,7 +58,7 @@ def mean_average_precision_at(
         return ties.total(sums) / np.minimum(ties.total(ties.hits), limit)
 
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    return _score(rankings, average_precision)
+    return _mean(rankings.map_ties(average_precision, r), rankings)
 
 
 def precision_at(
@@ -70,9 +70,9 @@ def precision_at(
     **relevance: Unpack[Relevance],
 ) -> Score:
     """The relevant items in the first `k` ranks, over `k`."""
-    _check_rank("k", k)
+    require_positive(k=k)
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    return _score(rankings, lambda ties: _hits_at(ties, k) / k)
+    return _mean(rankings.map_ties(lambda ties: _hits_at(ties, k) / k, k), rankings)
 
 
 def recall_at(
@@ -84,9 +84,10 @@ def recall_at(
     **relevance: Unpack[Relevance],
 ) -> Score:
     """The share of the relevant items that lie in the first `k` ranks."""
-    _check_rank("k", k)
+    require_positive(k=k)
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
-    return _score(rankings, lambda ties: _hits_at(ties, k) / ties.total(ties.hits))
+    recalls = rankings.map_ties(lambda ties: _hits_at(ties, k) / ties.total(ties.hits), k)
+    return _mean(recalls, rankings)
 
 
 def precision_within(
@@ -107,8 +108,8 @@ def precision_within(
         for tile, relevant, own in rankings.tiles(block):
             near = tile <= radius
             near[own] = relevant[own] = False
-            near, relevant = np.packbits(near, -1), np.packbits(relevant, -1)
-            counts += np.bitwise_count([near & relevant, near, relevant]).sum(-1)
+            packed = [np.packbits(mask, -1) for mask in (near & relevant, near, relevant)]
+            counts += np.bitwise_count(packed).sum(-1)
         return counts
 
     counts = np.hstack(rankings.map_blocks(count))
@@ -128,7 +129,7 @@ def precision_recall_curve(
 
     Relevant items count as evenly spread among those they tie with.
     """
-    _check_rank("points", points)
+    require_positive(points=points)
     steps = np.arange(1, points + 1)
 
     def precisions(ties: Ties) -> np.ndarray:
@@ -181,10 +182,6 @@ def _hits_at(ties: Ties, k: int) -> np.ndarray:
     return ties.total(ties.hits * np.clip((k - ties.before) / ties.size, 0, 1))
 
 
-def _score(rankings: Rankings, metric: Callable[[Ties], np.ndarray]) -> Score:
-    return _mean(rankings.map_ties(metric), rankings)
-
-
 def _mean(scores: np.ndarray, rankings: Rankings) -> Score:
     score = Score(_nonempty(scores).mean())
     score.skipped = rankings.queries - len(scores)
@@ -195,8 +192,3 @@ def _nonempty(scores: np.ndarray) -> np.ndarray:
     if not len(scores):
         raise ValueError("no query has a relevant item: check that both sides use the same labels")
     return scores
-
-
-def _check_rank(name: str, value: int) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")

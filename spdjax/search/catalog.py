@@ -30,7 +30,7 @@ class Catalog:
         for name, column in new.items():
             if len(column) != count:
                 raise ValueError(f"there are {len(column)} {name} for {count} items: give one each")
-        if new["ids"].dtype.kind == "i" and (new["ids"] == -1).any():
+        if new["ids"].dtype.kind == "i" and np.count_nonzero(new["ids"] == -1):
             raise ValueError("id -1 marks the end of a short result: give the item another")
         if not start:
             return Catalog({name: np.array(column) for name, column in new.items()})
@@ -81,6 +81,8 @@ class Catalog:
 
     def _common_type(self, name: str, new: np.ndarray) -> np.dtype:
         old = self.columns[name]
+        if old.dtype == new.dtype and old.shape[1:] == new.shape[1:]:
+            return old.dtype
         if _describe(old) != _describe(new):
             raise ValueError(
                 f"the index's {name} are {_describe(old)}, but these are {_describe(new)}: give "
@@ -94,7 +96,7 @@ def as_ids(ids: Any) -> np.ndarray:
     array = as_column(ids, "ids").reshape(-1)
     if array.dtype.kind == "U":
         return array
-    if array.size and (array.dtype.kind not in "iu" or array.max() > 2**63 - 1):
+    if array.size and array.dtype.kind != "i" and (array.dtype.kind != "u" or array.max() >= 2**63):
         raise TypeError(f"ids must be strings or integers that fit int64, not {array.max()!r}")
     return array.astype(np.int64, copy=False)
 

@@ -5,7 +5,7 @@ import numpy as np
 from spdjax.distances import Lookup, Queries
 from spdjax.search.queries import entries, in_words, part
 from spdjax.search.scan import ArrayScan
-from spdjax.search.selection import Found, join, merge, nearest, run_length
+from spdjax.search.selection import FEW, Found, join, merge, nearest, run_length
 from spdjax.threads import parallel_map, slices
 
 BLOCK_BYTES = 2**26  # of codes searched at a time
@@ -53,7 +53,7 @@ def _search_block(queries: Queries, codes: np.ndarray, k: int, compiled: bool) -
 
     select = nearest_by_tables if isinstance(queries, Lookup) else nearest
     threads = THREADS if _work(queries, codes) >= THREADED else 1
-    run = run_length(len(codes), k)
+    run = run_length(len(codes), k) if count * len(codes) > FEW else 1
     held = len(codes) // run + k * run  # by each query
     # Threads share out the queries in whole groups of lanes or, where that is uneven, the rows.
     groups = -(-count // LANES)

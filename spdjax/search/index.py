@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from spdjax import storage
+from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Queries
 from spdjax.search import neighbors
@@ -17,7 +18,6 @@ from spdjax.search.batches import batches, encoded
 from spdjax.search.catalog import Catalog, as_column, as_ids
 from spdjax.search.engine import Engine
 from spdjax.search.matrix import DistanceMatrix
-from spdjax.search.scan import check_k
 from spdjax.search.selection import Found, join
 
 _CHANGING = threading.Lock()
@@ -150,7 +150,7 @@ class Index:
         `finer(queries, ids)` gives the distance to each of a (queries, shortlist) array of ids,
         none of which is padding.
         """
-        check_k(k)
+        require_positive(k=k)
         coarse, ids = self._nearest(queries, max(shortlist, k), allowed, "ids")
         distances = finer(queries, ids) if ids.size else coarse
         return neighbors.padded(neighbors.reordered(ids, distances, k), k)
@@ -201,7 +201,7 @@ class Index:
         return functools.partial(self._engine.search, codes, values, catalog.mask(allowed))
 
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
-        check_k(k)
+        require_positive(k=k)
         search = self._searcher(allowed, column)
         return join(search(batch, k) for batch in batches(self.encoder, queries, k))
 

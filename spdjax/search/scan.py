@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 
+from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Hamming, Lookup, Queries
 from spdjax.search.queries import as_queries, check_match, entries, far, in_words, padding, part
@@ -95,7 +96,7 @@ def top_k(
     """
     queries, codes = as_queries(queries), as_rows(codes)
     check_match(queries, codes)
-    check_k(k)
+    require_positive(k=k)
     if allowed is not None:
         allowed = jnp.asarray(allowed)
         if (allowed.dtype, allowed.shape) != (bool, codes.shape[:1]):
@@ -104,11 +105,6 @@ def top_k(
                 f"shape {allowed.shape}"
             )
     return checked_top_k(queries, codes, int(k), allowed)
-
-
-def check_k(k: int) -> None:
-    if not isinstance(k, int | np.integer) or k < 1:
-        raise ValueError(f"k must be a whole number of at least 1, not {k!r}")
 
 
 @functools.partial(jax.jit, static_argnames=("k", "sharing"))

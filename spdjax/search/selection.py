@@ -17,7 +17,7 @@ from jaxtyping import Array, Int, Real
 Found = tuple[Real[Any, "queries k"], Int[Any, "queries k"]]  # distances and rows
 
 MAX_FUSED_RUN = 32  # XLA splits longer reductions, and then stores every distance
-_FEW = 2**13  # whole numbers that one radix sort orders sooner than several passes sift them
+FEW = 2**13  # whole numbers that one radix sort orders sooner than several passes sift them
 
 
 class Scan(Protocol):
@@ -96,7 +96,7 @@ def smallest(values: Real[Any, "queries n"], k: int) -> Found:
 
 def _smallest_on_host(values: np.ndarray, k: int) -> Found:
     """NumPy's `top_k`: each value and its place become one integer key, and the keys are sorted."""
-    if values.size <= _FEW and values.dtype.kind == "i" and values.max() < 2**15:
+    if values.size <= FEW and values.dtype.kind == "i" and values.max() < 2**15:
         places = values.astype(np.int16).argsort(kind="stable")[:, :k]
         return take(values, places), places
     count, width = values.shape

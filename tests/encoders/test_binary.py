@@ -43,8 +43,10 @@ def test_sklsh_bits_differ_as_the_kernel_says():
     np.testing.assert_allclose((bits != bits[0]).mean(1), expected, atol=0.02)
 
 
-def test_sklsh_scales_by_the_50th_neighbour(x):
-    reach = np.sort(cdist(x, x))[:, 50].mean()
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_sklsh_scales_by_the_50th_neighbour(rng, rows):
+    x = rng.normal(size=(rows, 16))
+    reach = np.sort(cdist(x[:200], x))[:, 50].mean()
     assert encoders.SKLSH.fit(KEY, x, 1024).weights.std() == pytest.approx(1 / reach, rel=0.04)
 
 

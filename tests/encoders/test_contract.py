@@ -182,16 +182,25 @@ def test_fitting_under_jit_is_refused():
         jax.jit(lambda x: encoders.LSH.fit(KEY, x))(X)
 
 
+@pytest.mark.parametrize("name", ["ITQ", "PQ"])
 @pytest.mark.parametrize("rows", [0, 1, 9001])
-def test_batches_do_not_change_codes(rows):
+def test_batches_do_not_change_codes(name, rows):
     picks = np.arange(rows) % ROWS
-    encoder, x = fitted("ITQ"), X[picks]
+    encoder, x = fitted(name), X[picks]
     for packed in (
         encoder.encode(x),
         encoder.encode(jnp.asarray(x)),
         jax.jit(lambda: encoder.encode(x))(),
     ):
         np.testing.assert_array_equal(packed, encoder.encode(X)[picks])
+
+
+@pytest.mark.parametrize("name", ["ITQ", "PQ"])
+def test_the_first_bad_row_of_many_batches_is_named(name):
+    x = np.resize(X, (9001, COLUMNS))
+    x[[4200, 9000]] = np.nan
+    with pytest.raises(ValueError, match="row 4200 "):
+        fitted(name).encode(x)
 
 
 def test_encoders_work_under_vmap():

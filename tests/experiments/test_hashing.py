@@ -49,13 +49,13 @@ def test_an_hdf5_file_sets_the_metric(rng, tmp_path):
 def test_the_sweep_writes_its_results_and_resumes(rng, tmp_path, monkeypatch, capsys):
     np.save(tmp_path / "synthetic", rng.normal(size=(400, 8)))
     argv = ["--data", str(tmp_path / "synthetic.npy"), "--out", str(tmp_path / "out"), "--k", "10"]
-    argv += ["--methods", "LSH", "ITQ", "PQ", "--bits", "8", "128"]
+    argv += ["--methods", "LSH", "ITQ", "PQ", "--bits", "8", "12", "128"]
     command.main(argv)
     [folder] = (tmp_path / "out").iterdir()
     results = json.loads((folder / "results.json").read_text())["results"]
     assert results["LSH"]["128"]["Hamming"]["mAP"] > 2 * results["LSH"]["8"]["Hamming"]["mAP"]
     assert results["PQ"]["8"]["asymmetric"]["mAP"] > results["PQ"]["8"]["symmetric"]["mAP"]
-    assert results["ITQ"]["128"] == results["PQ"]["128"] == {}
+    assert results["ITQ"]["128"] == results["PQ"]["128"] == results["PQ"]["12"] == {}
     assert (folder / "plot.png").read_bytes().startswith(b"\x89PNG")
     printed = capsys.readouterr().out
     assert (folder / "tables.md").read_text("utf-8") in printed

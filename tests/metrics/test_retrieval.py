@@ -105,6 +105,19 @@ def test_tiles_leave_one_out_and_forms_of_relevance_agree(rng, monkeypatch, metr
         np.testing.assert_allclose(score, np.mean(alone, axis=0))
 
 
+@pytest.mark.parametrize("levels", [3, 40, 2000])
+def test_the_first_ranks_of_long_rows_are_alike_sorted_and_counted(rng, levels):
+    distances, labels = rng.integers(levels, size=(9, 500)), rng.integers(3, size=500)
+    for metric in (
+        functools.partial(metrics.precision_at, k=7),
+        functools.partial(metrics.recall_at, k=7),
+        functools.partial(metrics.mean_average_precision_at, r=7, denominator="hits"),
+        functools.partial(metrics.mean_average_precision_at, r=7, denominator="relevant"),
+    ):
+        counted = metric(distances, labels[:9], labels)
+        assert metric(distances / 2, labels[:9], labels) == pytest.approx(counted)
+
+
 def test_one_shared_label_of_several_is_enough():
     labels = [[0, 0, 1], [0, 1, 1], [1, 0, 0]]
     score = metrics.mean_average_precision([[0, 1, 2]], [[1, 1, 0]], labels)

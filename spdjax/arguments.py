@@ -1,0 +1,10 @@
+"""Checks of plain arguments."""
+
+from numbers import Integral
+
+
+def require_positive(**counts: int) -> None:
+    """Refuse options that are not whole numbers from 1 up."""
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}")
