@@ -14,7 +14,13 @@ from threadpoolctl import ThreadpoolController
 from benchmarks.timing import Options, Row, compare, near
 from spdjax import data, geometry
 
-_PEER_NAMES = {"airm": "riemann", "logeuclid": "logeuclid", "stein": "logdet"}
+PEER_NAMES = {
+    "airm": "riemann",
+    "logeuclid": "logeuclid",
+    "logcholesky": "logchol",
+    "wasserstein": "wasserstein",
+    "stein": "logdet",
+}
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -43,7 +49,7 @@ def _matrices(options: Options, path: str, width: int) -> tuple[str, np.ndarray]
     return path.partition("/")[0].upper(), x / np.trace(x.mean(0))
 
 
-def _peers(call: Callable[[], np.ndarray]) -> dict[str, Callable[[], np.ndarray]]:
+def peers(call: Callable[[], np.ndarray]) -> dict[str, Callable[[], np.ndarray]]:
     """The peer with BLAS's threads and without, which is often faster on small matrices."""
     single = ThreadpoolController().wrap(limits=1)(call)
     return {"pyRiemann": call, "pyRiemann, one BLAS thread": single}
@@ -53,11 +59,11 @@ def _mean(x: np.ndarray, name: str) -> Row:
     # Its default tolerance is out of single precision's reach, and would only waste its time.
     peer = partial(mean_riemann, x, tol=1e-3 if x.dtype == np.float32 else 1e-8)
     work = f"Affine-invariant mean of {len(x)}, {name}"
-    return compare(work, lambda: np.asarray(geometry.mean(x)), _peers(peer), near)
+    return compare(work, lambda: np.asarray(geometry.mean(x)), peers(peer), near)
 
 
 def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
-    exact = pairwise_distance(x[:16].astype(np.float64), metric=_PEER_NAMES[metric])
+    exact = pairwise_distance(x[:16].astype(np.float64), metric=PEER_NAMES[metric])
 
     def agree(ours: np.ndarray, theirs: np.ndarray) -> str:
         errors = [np.abs(table[:16, :16] - exact).max() / exact.max() for table in (ours, theirs)]
@@ -67,7 +73,7 @@ def _pairwise(x: np.ndarray, metric: str, name: str) -> Row:
     return compare(
         f"Pairwise {metric} distances of {len(x)}, {name}",
         lambda: np.asarray(geometry.pairwise(x, metric=metric)),
-        _peers(partial(pairwise_distance, x, metric=_PEER_NAMES[metric])),
+        peers(partial(pairwise_distance, x, metric=PEER_NAMES[metric])),
         agree,
     )
 
@@ -88,4 +94,4 @@ def _log_features(options: Options) -> Row:
         return upper(logm(pooled + ridges * np.eye(400, dtype=np.float32)))
 
     work = f"Log-covariance features of {count} {source} clips from frames"
-    return compare(work, partial(data.log_covariances, sets), _peers(peer), near)
+    return compare(work, partial(data.log_covariances, sets), peers(peer), near)

@@ -11,6 +11,7 @@ import optax
 import torch
 from spd_learn import functional, modules
 
+from benchmarks.sets import spd
 from benchmarks.timing import Options, Row, compare, near
 from benchmarks.torch_network import torch_device
 from spdjax import nn, optim
@@ -20,12 +21,12 @@ def rows(options: Options) -> Iterator[Row]:
     logarithm = nn.LogEig(), modules.LogEig(upper=False, flatten=False)
     sizes = [(1, 3), (4097, 3), (1, 63), (257, 27), (33, 130), (1, 1000)]
     for count, d in sizes[1:4] if options.quick else sizes:
-        yield _layer(*logarithm, _spd(count, d))
-    x = _spd(129, 45)
+        yield _layer(*logarithm, spd(count, d))
+    x = spd(129, 45)
     yield _layer(nn.BiMap(19), modules.BiMap(45, 19, parametrized=False), x)
     for shape in [(4097, 2, 9), (33, 41, 400), (5, 5000, 64)]:
         frames = np.random.default_rng(0).standard_normal(shape, np.float32)
-        yield _layer(nn.CovariancePool(0.0), _TorchPool(), frames)
+        yield _layer(nn.CovariancePool(0.0), _Function(_pooled), frames)
     yield _optimiser("sgd", 27, 11)
     if options.quick:
         return
@@ -51,15 +52,9 @@ class _Function(torch.nn.Module):
         self.forward = forward  # type: ignore[method-assign, assignment]
 
 
-class _TorchPool(torch.nn.Module):
-    def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        centred = frames - frames.mean(-2, keepdim=True)
-        return centred.mT @ centred / (frames.shape[-2] - 1)
-
-
-def _spd(count: int, d: int) -> np.ndarray:
-    frames = np.random.default_rng(0).standard_normal((count, 2 * d, d), np.float32)
-    return frames.mT @ frames / (2 * d) + np.eye(d, dtype=np.float32) / 10
+def _pooled(frames: torch.Tensor) -> torch.Tensor:
+    centred = frames - frames.mean(-2, keepdim=True)
+    return centred.mT @ centred / (frames.shape[-2] - 1)
 
 
 def _layer(layer: Any, peer: Any, x: Any) -> Row:
@@ -81,7 +76,7 @@ def _layer(layer: Any, peer: Any, x: Any) -> Row:
         return y.detach()
 
     ours = partial(jax.jit(jax.grad(loss, (0, 1), has_aux=True)), variables, jax.device_put(x))
-    name = "PyTorch" if isinstance(peer, _TorchPool) else "spd_learn"
+    name = "PyTorch" if isinstance(layer, nn.CovariancePool | nn.TraceNorm) else "spd_learn"
     shape = " × ".join(map(str, x.shape))
     return compare(
         f"`{type(layer).__name__}` and its gradient, {shape}, {x.dtype}: synthetic",

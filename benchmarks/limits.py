@@ -51,7 +51,9 @@ def main() -> None:
 
     clips = synthetic(300, 41, 400, 7)
     matrices = data.covariances(clips) + np.eye(400, dtype="f") / 10  # so `fit` cannot factor them
-    eigh = measure(partial(jax.jit(linalg.factorisations.eigh), jax.device_put(matrices[:30, :50, :50])))[0]
+    eigh = measure(
+        partial(jax.jit(linalg.factorisations.eigh), jax.device_put(matrices[:30, :50, :50]))
+    )[0]
     fit = partial(spdjax.fit, matrices, clips.labels, recipe="paper", epochs=30)
     # X times the merged weight; then four d × k × k products for each weight's tangent and QR.
     products = 2 * 30 * 400**2 * 50 + 8 * (400 * 200**2 + 200 * 100**2 + 100 * 50**2)

@@ -29,13 +29,17 @@ def rows(options: Options) -> Iterator[Row]:
     clips = _spread(clips, 120) if options.quick or on_gpu else clips
     matrices = data.Matrices(data.covariances(clips), labels=clips.labels)
     yield from _epochs(name, {"matrices": matrices, "frames": clips}, DIMS)
-    yield from _encoding(name, clips)
+    yield from _encoding(name, _shortened(clips), len(clips), ["frames", "matrices"])
     yield _own_step(name, _spread(matrices, 30))
     for key, dims in [("FPHA", (63, 56, 46, 36)), ("EEG", (22, 20, 16, 12))]:
         source, sets = training_sets(options, key)
         yield from _epochs(source, {"matrices": sets}, dims)
     if options.quick:
         return
+    for count, length in [(4097, 2), (33, 5000), (1, 40)]:
+        yield from _encoding(
+            "synthetic", synthetic(max(count, 2), length, 61, 2), count, ["frames"]
+        )
     other = replace(
         matrices, matrices=matrices.matrices + np.float32(1e-3) * np.eye(400, dtype="f")
     )
@@ -75,19 +79,25 @@ def _epochs(
         yield Row(work, seconds / EPOCHS, first, peer, timings[peer][0], note)
 
 
-def _encoding(name: str, clips: Any) -> Iterator[Row]:
-    frames = np.stack([clip[:40].reshape(40, -1) for clip in clips])  # the peer needs one length
+def _shortened(clips: Any) -> data.ImageSets:
+    """The peer needs one length, and floats."""
+    frames = np.stack([clip[:40].reshape(40, -1) for clip in clips])
     frames = frames / np.float32(255) if frames.dtype == np.uint8 else frames
-    clips = data.ImageSets.from_arrays(frames, clips.labels)
+    return data.ImageSets.from_arrays(frames, clips.labels)
+
+
+def _encoding(name: str, clips: data.ImageSets, count: int, forms: list[str]) -> Iterator[Row]:
     hasher = spdjax.fit(clips, recipe="paper", epochs=1)
     peer = TorchNetwork(hasher.network, torch_device())  # type: ignore[arg-type]
-    size = 30 if torch_device() == "cpu" else 1024
-    matrices = data.covariances(clips)
-    for form, sets, x in [("frames", clips, frames), ("matrices", matrices, matrices)]:
+    size = 30 if torch_device() == "cpu" and clips.features == 400 else 1024
+    clips = clips.take(slice(count))
+    frames, matrices = clips.frames.reshape(count, -1, clips.features), data.covariances(clips)
+    for form in forms:
+        sets, x = (clips, frames) if form == "frames" else (matrices, matrices)
         yield compare(
-            f"`encode` {len(x)} sets from {form}: {name}",
-            lambda sets=sets: hasher.features(sets),  # type: ignore[misc]
-            _peers(lambda x=x: peer.features(torch.from_numpy(x), size), 400),  # type: ignore[misc]
+            f"`encode` from {form}, {' × '.join(f'{n:,}' for n in x.shape)}: {name}",
+            partial(hasher.features, sets),
+            _peers(partial(peer.features, torch.from_numpy(x), size), clips.features),
             near,
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pyriemann.geometry.base import logm
 from pyriemann.geometry.tangentspace import upper
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -30,6 +30,16 @@ def rows(options: Options) -> Iterator[Row]:
         work = f"default recipe, {len(sets)} sets: {name}"
         peer_fit = {PEER: single_threaded()(partial(peer.fit, x, sets.labels))}  # its faster way
         yield compare(f"`fit`, {work}", partial(spdjax.fit, sets), peer_fit, _other_methods)
+        if key == "EEG":  # on the larger sets, this peer takes minutes
+            tuned = make_pipeline(
+                FunctionTransformer(_features), LogisticRegressionCV(max_iter=1000)
+            )
+            peer_fit = {
+                f"{PEER} with its penalty cross-validated": single_threaded()(
+                    partial(tuned.fit, x, sets.labels)
+                )
+            }
+            yield compare(f"`fit`, {work}", partial(spdjax.fit, sets), peer_fit, _other_methods)
         estimator = SPDHashClassifier().fit(sets, np.asarray(sets.labels))
         ours, theirs = partial(estimator.predict, sets), single_threaded()(partial(peer.predict, x))
         yield compare(f"The estimator's `predict`, {work}", ours, {PEER: theirs}, _other_methods)

@@ -33,3 +33,9 @@ def synthetic(count: int, frames: int, features: int, classes: int) -> data.Imag
     return data.ImageSets(
         values.reshape(-1, features), np.arange(count + 1) * frames, labels=labels
     )
+
+
+def spd(count: int, d: int, seed: int = 0) -> np.ndarray:
+    """Synthetic, well-conditioned matrices."""
+    frames = np.random.default_rng(seed).standard_normal((count, 2 * d, d), np.float32)
+    return frames.mT @ frames / (2 * d) + np.eye(d, dtype=np.float32) / 10

@@ -16,12 +16,11 @@ from jaxtyping import Array, Float
 
 from spdjax import data, linalg
 from spdjax.geometry import airm, stein
-from spdjax.geometry.factors import diagonal
 from spdjax.geometry.log_norm import squared_log_norm
 from spdjax.linalg import matmul
 from spdjax.linalg.factorisations import cholesky, eigh
 from spdjax.linalg.lapack import guarded
-from spdjax.linalg.products import add_identity
+from spdjax.linalg.products import add_identity, diagonal
 
 _CHUNK = 256
 _MARGIN = 64

@@ -9,12 +9,12 @@ from jax import lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
 from spdjax.linalg import expm, logm, matmul, powm, sqrtm, sym, vech
-from spdjax.linalg.eigenbasis import recompose, reweigh
-from spdjax.linalg.factorisations import cholesky, eigh, inverse
+from spdjax.linalg.factorisations import Matrix, cholesky, eigh, inverse
+from spdjax.linalg.products import average
+from spdjax.linalg.sandwiches import recompose, reweigh, sandwich
 from spdjax.linalg.scalars import LOG
 from spdjax.linalg.spectrum import Spectrum, derivative
 

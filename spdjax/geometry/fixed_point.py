@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import average, sandwich
 from spdjax.linalg import sym
 from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.products import average
+from spdjax.linalg.sandwiches import sandwich
 
 Step = Callable[[Array, Array, Array], Array]  # (mean, matrices, weights) ↦ a better mean
 

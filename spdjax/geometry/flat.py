@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import expm_frechet
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, diagonal
 from spdjax.linalg import expm, logm, matmul, sym, vech
-from spdjax.linalg.factorisations import cholesky
+from spdjax.linalg.dispatch import differentiated_as
+from spdjax.linalg.factorisations import Matrix, cholesky, inverse
+from spdjax.linalg.products import average, diagonal, gram
+from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.scalars import EXP, LOG
+from spdjax.linalg.spectrum import decompose, derivative
 
 Vector = Float[Array, "... k"]
 
@@ -24,13 +27,13 @@ class Flat(ABC):
     def point(self, z: Matrix) -> Matrix:
         """The inverse of `chart`."""
 
+    @abstractmethod
     def push(self, x: Matrix, v: Matrix) -> Matrix:
         """The tangent vector `v` at `x`, in the chart."""
-        return jax.jvp(self.chart, (x,), (v,))[1]
 
+    @abstractmethod
     def pull(self, z: Matrix, u: Matrix) -> Matrix:
         """The inverse of `push`, at `point(z)`."""
-        return jax.jvp(self.point, (z,), (u,))[1]
 
     def prepare(self, x: Matrix) -> Vector:
         return vech(self.chart(x))
@@ -46,14 +49,14 @@ class Flat(ABC):
 
     def log_map(self, x: Matrix, base: Matrix) -> Matrix:
         origin = self.chart(base)
-        return self.pull(*jnp.broadcast_arrays(origin, self.chart(x) - origin))
+        return self.pull(origin, self.chart(x) - origin)
 
     def exp_map(self, v: Matrix, base: Matrix) -> Matrix:
-        return self.point(self.chart(base) + self.push(*jnp.broadcast_arrays(base, v)))
+        return self.point(self.chart(base) + self.push(base, v))
 
     def transport(self, v: Matrix, a: Matrix, b: Matrix) -> Matrix:
-        pushed = self.push(*jnp.broadcast_arrays(a, v))
-        return self.pull(*jnp.broadcast_arrays(self.chart(b), pushed))
+        pushed = self.push(a, v)
+        return self.pull(self.chart(b), pushed)
 
     def tangent_features(self, x: Matrix, base: Matrix) -> Vector:
         return self.prepare(x) - self.prepare(base)
@@ -69,9 +72,12 @@ class LogEuclidean(Flat):
         return expm(z)
 
     def push(self, x: Matrix, v: Matrix) -> Matrix:
-        def solve(_: object, e: Matrix) -> Matrix:
-            return jax.vjp(logm, x)[1](e)[0]
+        spectrum = decompose(lax.stop_gradient(x))
 
+        def solve(_: object, e: Matrix) -> Matrix:
+            return derivative(LOG, spectrum, -jnp.inf, e)
+
+        v = jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape))
         return lax.custom_linear_solve(partial(self.pull, logm(x)), v, solve, symmetric=True)
 
     def pull(self, z: Matrix, u: Matrix) -> Matrix:
@@ -86,24 +92,34 @@ class LogCholesky(Flat):
         return _with_diagonal(lower, jnp.log(diagonal(lower)))
 
     def point(self, z: Matrix) -> Matrix:
-        lower = _with_diagonal(z, jnp.exp(diagonal(z)))
-        return matmul(lower, lower.mT)
+        return gram(_factor(z).mT)
+
+    def push(self, x: Matrix, v: Matrix) -> Matrix:
+        lower = cholesky(x)
+        white = sandwich(inverse(lower), v)
+        half = diagonal(white) / 2
+        return _with_diagonal(matmul(lower, _with_diagonal(jnp.tril(white), half)), half)
+
+    def pull(self, z: Matrix, u: Matrix) -> Matrix:
+        lower = _factor(z)
+        return 2 * sym(matmul(_with_diagonal(u, diagonal(u) * diagonal(lower)), lower.mT))
 
     def prepare(self, x: Matrix) -> Vector:
         return self.chart(x)[..., *jnp.tril_indices(x.shape[-1])]
+
+
+def _factor(z: Matrix) -> Matrix:
+    return _with_diagonal(z, jnp.exp(diagonal(z)))
 
 
 def _with_diagonal(x: Matrix, values: Float[Array, "... d"]) -> Matrix:
     return jnp.where(jnp.eye(x.shape[-1], dtype=bool), values[..., None], x)
 
 
-@jax.custom_jvp
-def _exp_differential(z: Matrix, u: Matrix) -> Matrix:
-    return jax.vjp(expm, z)[1](u)[0]
-
-
-@_exp_differential.defjvp
-def _(primals: tuple[Matrix, Matrix], tangents: tuple[Matrix, Matrix]) -> tuple[Matrix, Matrix]:
+def _by_pade(z: Matrix, u: Matrix) -> Matrix:
     """Eigenvectors have no derivative at repeated eigenvalues, and Padé's form needs none."""
     pade = jnp.vectorize(partial(expm_frechet, compute_expm=False), signature="(d,d),(d,d)->(d,d)")
-    return jax.jvp(lambda z, u: pade(z, sym(u)), primals, tangents)
+    return pade(z, sym(u))
+
+
+_exp_differential = differentiated_as(_by_pade, lambda z, u: derivative(EXP, decompose(z), 0.0, u))

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.linalg.eigenbasis import recompose
 from spdjax.linalg.factorisations import eigh, tridiagonal
+from spdjax.linalg.sandwiches import recompose
 
 
 @jax.custom_jvp

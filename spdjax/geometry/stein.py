@@ -3,10 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, diagonal, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.linalg import matmul
-from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.factorisations import Matrix, cholesky, inverse
+from spdjax.linalg.products import average, diagonal
+from spdjax.linalg.sandwiches import sandwich
 
 Prepared = tuple[Matrix, Float[Array, "... d"]]
 

@@ -7,11 +7,12 @@ from jax import lax
 from jax.experimental.ode import odeint
 from jaxtyping import Array, Float
 
-from spdjax.geometry.factors import Matrix, average, sandwich
 from spdjax.geometry.fixed_point import settle
 from spdjax.linalg import matmul, sqrtm, sym
-from spdjax.linalg.factorisations import cholesky, eigh
-from spdjax.linalg.lapack import guarded
+from spdjax.linalg.dispatch import differentiated_as
+from spdjax.linalg.factorisations import Matrix, cholesky, eigh, rotation
+from spdjax.linalg.products import average
+from spdjax.linalg.sandwiches import reweigh, sandwich
 
 
 def prepare(x: Matrix) -> Matrix:
@@ -34,7 +35,7 @@ def log_map(x: Matrix, base: Matrix) -> Matrix:
 
 
 def exp_map(v: Matrix, base: Matrix) -> Matrix:
-    return base + v + sandwich(_lyapunov(base, v), base)
+    return base + v + sandwich(_lyapunov(base, v, symmetric=True), base)
 
 
 @partial(jnp.vectorize, signature="(d,d),(d,d),(d,d)->(d,d)")
@@ -74,31 +75,34 @@ def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
 
 def _aligned(root: Matrix, target: Matrix) -> Matrix:
     """`root` times the rotation, held constant, that brings it nearest to `target`."""
-    return matmul(root, _rotation(lax.stop_gradient(matmul(root.mT, target))))
-
-
-@guarded
-def _rotation(x: Matrix) -> Matrix:
-    u, _, vt = jnp.linalg.svd(x)
-    return matmul(u, vt)
+    return matmul(root, rotation(lax.stop_gradient(matmul(root.mT, target))))
 
 
 def _displacement(x: Matrix, root: Matrix) -> Matrix:
     """The way from `root` to the nearest square root of X."""
-    nearest = _aligned(cholesky(x), root)
-    # The rotation's derivative is that of a Newton step toward a symmetric overlap.
-    overlap = matmul(nearest.mT, root)
+    return _nearest(cholesky(x), root) - root
+
+
+def _turning(root: Matrix, target: Matrix) -> Matrix:
+    """`_aligned`, with the rotation's derivative: that of a Newton step to a symmetric overlap."""
+    nearest = _aligned(root, target)
+    overlap = matmul(nearest.mT, target)
     spin = _lyapunov(lax.stop_gradient(sym(overlap)), overlap - overlap.mT)
-    return nearest + matmul(nearest, spin - lax.stop_gradient(spin)) - root
+    return nearest + matmul(nearest, spin - lax.stop_gradient(spin))
 
 
-def _lyapunov(x: Matrix, v: Matrix) -> Matrix:
+_nearest = differentiated_as(_turning, _aligned)
+
+
+def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
     values, u = eigh(lax.stop_gradient(x))
+    weights = 1 / (values[..., :, None] + values[..., None, :])
 
     def solve(_: object, e: Matrix) -> Matrix:
-        inner = matmul(u.mT, matmul(e, u)) / (values[..., :, None] + values[..., None, :])
-        return matmul(u, matmul(inner, u.mT))
+        if symmetric:
+            return reweigh(u, weights, e)
+        return matmul(u, matmul(weights * matmul(u.mT, matmul(e, u)), u.mT))
 
     v = jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape))
     return lax.custom_linear_solve(lambda s: matmul(x, s) + matmul(s, x), v, solve, symmetric=True)

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from spdjax.linalg.dispatch import Function, with_kernel
 from spdjax.linalg.lapack import singly
-from spdjax.linalg.products import add_identity, sym
+from spdjax.linalg.products import add_identity, matmul, sym
 
 Matrix = Float[Array, "... d d"]
 
@@ -55,3 +55,10 @@ def inverse(lower: Matrix) -> Matrix:
     """The inverse of a lower-triangular matrix."""
     identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
     return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+@_with_kernel(widest=64)
+def rotation(x: Matrix) -> Matrix:
+    """The orthogonal matrix nearest to `x`."""
+    u, _, vt = jnp.linalg.svd(x)
+    return matmul(u, vt)

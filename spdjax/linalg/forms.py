@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.factorisations import last_pivot
-from spdjax.linalg.products import add_identity, gram, matmul, square, sym
+from spdjax.linalg.products import add_identity, diagonal, gram, matmul, square, sym
 
 
 class Factored(NamedTuple):
@@ -49,7 +49,7 @@ def trace(x: Symmetric) -> Float[Array, "..."]:
     """The sum of the eigenvalues."""
     if isinstance(x, Factored):
         return jnp.sum(x.factor**2, (-2, -1)) + width(x) * x.shift
-    return jnp.trace(dense(x), axis1=-2, axis2=-1)
+    return diagonal(dense(x)).sum(-1)
 
 
 @overload

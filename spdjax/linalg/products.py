@@ -58,6 +58,12 @@ def sym(x: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
     return (x + x.mT) / 2
 
 
+def diagonal(x: Float[Array, "... d d"]) -> Float[Array, "... d"]:
+    """By a strided slice: on a CPU, `jnp.diagonal` reads the whole matrix."""
+    d = x.shape[-1]
+    return lax.slice_in_dim(x.reshape(*x.shape[:-2], d * d), 0, None, d + 1, axis=-1)
+
+
 def add_identity(x: Float[Array, "... d d"], shift: ArrayLike) -> Float[Array, "... d d"]:
     """X + shift·I, with one shift for all matrices or one for each."""
     return x + jnp.asarray(shift, x.dtype)[..., None, None] * jnp.eye(x.shape[-1], dtype=x.dtype)
@@ -83,3 +89,8 @@ def unvech(v: Float[ArrayLike, "... d*(d+1)/2"]) -> Float[Array, "... d d"]:
     position = np.empty((d, d), np.int32)
     position[rows, columns] = position[columns, rows] = np.arange(len(rows))
     return v[..., position] * np.where(np.eye(d), 1, math.sqrt(0.5)).astype(v.dtype)
+
+
+def average(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Float[Array, "d d"]:
+    """The weighted sum of matrices."""
+    return jnp.tensordot(weights, x, 1, precision=lax.Precision.HIGHEST)

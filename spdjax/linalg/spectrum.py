@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from spdjax.linalg.eigenbasis import recompose, reweigh
 from spdjax.linalg.factorisations import eigh
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import add_identity, matmul, sym
+from spdjax.linalg.sandwiches import recompose, reweigh
 from spdjax.linalg.scalars import Scalar
 
 

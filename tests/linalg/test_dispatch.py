@@ -19,6 +19,9 @@ FUNCTIONS = {
     "vmap": jax.vmap(lambda x: linalg.rectify(x, 2.0)),
     "stack": lambda x: linalg.rectified_stack(x, WEIGHTS, 2.0),
     "mean": geometry.mean,
+    "wasserstein": lambda x: geometry.exp_map(
+        geometry.log_map(x, x[0], "wasserstein") / 2, x[0], "wasserstein"
+    ),
     "distance": lambda x: geometry.distance(x, x[0] + 1),
     "pairwise": lambda x: geometry.pairwise(x, metric="stein", squared=True),
     "pairwise in batches": lambda x: geometry.pairwise(x.reshape(2, 10, 7, 7), x[:9] + 1),

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from spdjax import linalg
 from spdjax.linalg import dispatch
-from spdjax.linalg.factorisations import cholesky, eigh, inverse, last_pivot, tridiagonal
+from spdjax.linalg.factorisations import cholesky, eigh, inverse, last_pivot, rotation, tridiagonal
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernels serve a CPU")
 WIDTHS = pytest.mark.parametrize("d", [2, 7, 16, 37])
@@ -58,6 +58,16 @@ def test_triangular_and_tridiagonal_forms_match_scipy(rng, d):
     assert_allclose(last_pivot(x, shift), expected, rtol=1e-4)
     values = [scipy.linalg.eigvalsh_tridiagonal(*t) for t in zip(*tridiagonal(x), strict=True)]
     assert_allclose(values, np.linalg.eigvalsh(x), rtol=1e-4)
+
+
+@WIDTHS
+def test_the_rotation_is_orthogonal_and_nearest_for_singular_matrices_too(rng, d):
+    x = awkward(rng, d)
+    x[14:] = x[14:] @ x[10:15] / 10
+    x[3, 0], x[4, :, 0], x[5, 0] = 0, 0, x[5, 1]
+    q = np.float64(rotation(np.float32(x)))
+    assert abs(q.mT @ q - np.eye(d)).max() < 1e-4
+    assert_allclose(np.sum(q * x, (1, 2)), np.linalg.svd(x)[1].sum(1), rtol=1e-4)
 
 
 @on_cpu

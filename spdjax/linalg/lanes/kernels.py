@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.linalg.lanes import WIDTH, eigen, triangular
+from spdjax.linalg.lanes import WIDTH, eigen, polar, triangular
 from spdjax.linalg.lanes.packing import gather, load, scatter, scratch, square, starts, store
-from spdjax.linalg.lanes.products import multiply, symmetrise, transpose
+from spdjax.linalg.lanes.products import enclose, multiply, symmetrise, transpose
 from spdjax.linalg.lanes.vectors import as_lanes
 
 
@@ -77,6 +77,25 @@ def inverse(buffers: Any, sizes: Any, part: int) -> None:
     store(packed, buffers[1], n, d, part)
 
 
+def rotation(buffers: Any, sizes: Any, part: int) -> None:
+    """X = UΣVᵀ to UVᵀ."""
+    x, n, d = buffers[0], sizes[1], sizes[2]
+    v, u, result = as_lanes(load(x, n, d, part, False)), as_lanes(square(d, x)), square(d, x)
+    polar.orthogonalise(v, u, d, np.finfo(result.dtype).eps)
+    transpose(u, d)
+    transpose(v, d)
+    multiply(u, v, as_lanes(result), d, False)
+    store(result, buffers[1], n, d, part)
+
+
+def sandwich(buffers: Any, sizes: Any, part: int) -> None:
+    """A and a symmetric X to AXAᵀ."""
+    n, d = sizes[1], sizes[2]
+    a, packed = as_lanes(load(buffers[0], n, d, part, False)), load(buffers[1], n, d, part, False)
+    enclose(a, as_lanes(packed), as_lanes(square(d, buffers[0])), d)
+    store(packed, buffers[2], n, d, part)
+
+
 def recompose(buffers: Any, sizes: Any, part: int) -> None:
     """Uᵀ and values (n, d) to U diag(values) Uᵀ."""
     x, n, d = buffers[0], sizes[1], sizes[2]
@@ -99,12 +118,10 @@ def reweigh(buffers: Any, sizes: Any, part: int) -> None:
     weights, e = as_lanes(load(buffers[1], n, d, part, True)), as_lanes(packed)
     half = as_lanes(square(d, x))
     symmetrise(e, d)
-    multiply(u, e, half, d, False)
-    multiply(half, u, e, d, True)
+    enclose(u, e, half, d)
     for i in range(d):
         for j in range(i + 1):
             e[i, j] = e[j, i] = e[i, j] * weights[i, j]
     transpose(u, d)
-    multiply(u, e, half, d, False)
-    multiply(half, u, e, d, True)
+    enclose(u, e, half, d)
     store(packed, buffers[3], n, d, part)

@@ -25,6 +25,13 @@ def multiply(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: int, symmetric: boo
 
 
 @routine
+def enclose(a: np.ndarray, x: np.ndarray, spare: np.ndarray, d: int) -> None:
+    """Turn a symmetric X into AXAᵀ."""
+    multiply(a, x, spare, d, False)
+    multiply(spare, a, x, d, True)
+
+
+@routine
 def block(a: np.ndarray, b: np.ndarray, i: int, j: int, count: int) -> tuple:
     """The block at (i, j) of ABᵀ, over the first `count` columns, of which there are some."""
     zero = a[i, 0] * 0
