@@ -9,7 +9,7 @@ from benchmarks import results
 from benchmarks.timing import Options
 from spdjax import devices
 
-_NOT_SUITES = {"__main__", "limits", "memory", "results", "sets", "timing", "torch_network"}
+_NOT_SUITES = {"__main__", "limits", "growth", "memory", "results", "sets", "timing", "torch_network"}
 
 
 def main() -> None:
@@ -28,12 +28,11 @@ def main() -> None:
         devices.select(args.accelerator)
     except ValueError as error:
         parser.error(str(error))
+    options = Options(args.quick, args.data)
     for suite in args.suites or suites:
         rows = []
-        for row in importlib.import_module(f"benchmarks.{suite}").rows(
-            Options(args.quick, args.data)
-        ):
-            print(results.line(row), flush=True)
+        for row in importlib.import_module(f"benchmarks.{suite}").rows(options):
+            print(results.line(suite, row), flush=True)
             rows.append(row)
         results.keep(args.out, suite, rows)
     print(f"Wrote {results.summarise(args.out)} and its chart")

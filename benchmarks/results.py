@@ -7,20 +7,21 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.timing import Row
 from spdjax import devices
 
-_HEADER = "| Work | spdjax | First call | Peer | Its time | Ratio | Note |\n" + "|---" * 7 + "|"
+_HEADER = "| Suite | Work | spdjax | First call | Peer | Its time | Ratio | Note |"
 _PACKAGES = {"jax", "numba", "torch", "spd_learn", "geoopt", "pyriemann", "faiss-cpu"}
 
 
-def line(row: Row) -> str:
+def line(suite: str, row: Row) -> str:
     """The row in Markdown."""
     ours, peer = map(_duration, (row.seconds, row.peer_seconds))
     cells = [row.work, ours, _duration(row.first_seconds), row.peer, peer, f"{_ratio(row):.1f}×"]
-    return f"| {' | '.join([*cells, row.note])} |"
+    return f"| {' | '.join([suite, *cells, row.note])} |"
 
 
 def keep(folder: Path, suite: str, rows: list[Row]) -> None:
@@ -31,16 +32,23 @@ def keep(folder: Path, suite: str, rows: list[Row]) -> None:
 
 def summarise(folder: Path) -> Path:
     """Write the table, and a chart sorted by ratio. Returns the table's path."""
-    sections, everything = [], []
+    machines, lines, everything = set(), [], []
     for path in sorted(folder.glob("*.json")):
         record = json.loads(path.read_text(encoding="utf-8"))
         rows = [Row(**row) for row in record["rows"]]
-        sections += [f"## {path.stem}", record["machine"], "\n".join([_HEADER, *map(line, rows)])]
+        machines.add(record["machine"])
+        lines += [line(path.stem, row) for row in rows]
         everything += rows
-    _chart(sorted(everything, key=_ratio), folder / "benchmarks.png")
-    table = folder / "benchmarks.md"
-    table.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-    return table
+    _chart(sorted(everything, key=_ratio), folder / "timings.png")
+    ratios = np.array([round(_ratio(row), 1) for row in everything])
+    tally = (
+        f"Of {len(ratios)} rows, {sum(ratios >= 2)} are at least twice as fast as their peer, and "
+        f"{sum(ratios < 1)} are slower. The [chart](timings.png) sorts them, the worst first."
+    )
+    table = "\n".join([_HEADER, "|---" * 8 + "|", *lines])
+    page = folder / "timings.md"
+    page.write_text("\n\n".join(["# Timings", *sorted(machines), tally, table]) + "\n", "utf-8")
+    return page
 
 
 def _chart(rows: list[Row], path: Path) -> None:

@@ -15,7 +15,7 @@ Function = Callable[..., Any]
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEWEST = 8  # fewer matrices are not worth loading the kernels
-_WIDTH_PER_CALL = 40  # 16 matrices in lanes cost about a LAPACK call for each 40 of their width
+_WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width
 
 
 def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
