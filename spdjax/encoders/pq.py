@@ -25,7 +25,7 @@ class PQ(Quantiser):
         symmetric: bool = False,
         rounds: int | None = None,
     ) -> tuple["PQ", Rounds]:
-        """The loss is a row's mean squared error. By default there are 5 to 25 rounds, by size."""
+        """The loss is a row's mean squared error. By default there are 5 to 8 rounds, by size."""
         train = training_sample(key, x, bits, 256)
         centroids, loss = learn_centroids(train.x, bits // 8, 256, rounds)
         return PQ(train.mean, centroids, None, symmetric), Rounds(loss)
