@@ -5,11 +5,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 
 from benchmarks.timing import Options, Row, compare
-from spdjax import Index, codes, devices, metrics
-from spdjax.distances import Lookup
+from spdjax import Index, codes, devices, encoders, metrics
+from spdjax.distances import SphericalHamming
 
 MILLION = 10**6
 # Queries, items, bits and k.
@@ -19,6 +20,8 @@ FULL = [
     *[(1, MILLION, bits, 10) for bits in (64, 128, 256)],
     *[(256, MILLION, bits, 10) for bits in (24, 512, 1024)],
     (256, MILLION, 64, 1000),
+    (1, 4097, 40, 10),
+    (4097, 4097, 40, 10),
     (371, 1747, 64, 10),
     (1399, 3268, 64, 10),
     (64, 10 * MILLION, 64, 10),
@@ -36,7 +39,7 @@ def rows(options: Options) -> Iterator[Row]:
     yield _tied_codes(items)
     yield _radius(items)
     yield from _product_codes(items)
-    yield _average_precision()
+    yield _spherical(items // 10)
 
 
 def beside_torch(options: Options) -> Iterator[Row]:
@@ -136,19 +139,17 @@ def _product_codes(items: int) -> Iterator[Row]:
     queries, vectors = vectors[:256], vectors[256:]
     exact, fast = faiss.IndexPQ(64, 8, 8), faiss.IndexPQFastScan(64, 16, 4)
     for index in (exact, fast):
+        index.pq.cp.min_points_per_centroid = 1  # or it warns of small training sets
         index.train(vectors[:10_000])
         index.add(vectors)
     centroids = faiss.vector_to_array(exact.pq.centroids).reshape(8, 256, 8)
-    ours = Index.from_codes(faiss.vector_to_array(exact.codes).reshape(items, 8))
-
-    def search(count: int) -> Any:
-        blocks = queries[:count].reshape(count, 8, 1, 8)
-        return ours.search(Lookup(np.square(blocks - centroids).sum(-1)), 10)
+    ours = Index(encoders.PQ(np.zeros(64), jax.device_put(centroids), None, symmetric=False))
+    ours.add_codes(faiss.vector_to_array(exact.codes).reshape(items, 8))
 
     def beside(count: int, name: str, peer: Any, agree: Callable[[Any, Any], Any]) -> Row:
         work = f"PQ, {count} × {items:,} synthetic vectors, 8 bytes, k = 10"
         peers = {f"Faiss {name}": lambda: peer.search(queries[:count], 10)}
-        return compare(work, lambda: search(count), peers, agree)
+        return compare(work, lambda: ours.search(queries[:count], 10), peers, agree)
 
     def recalls(*results: Any) -> str:
         truth = faiss.knn(queries, vectors, 10)[1]
@@ -160,24 +161,19 @@ def _product_codes(items: int) -> Iterator[Row]:
     yield beside(256, "4-bit fast scan", fast, recalls)
 
 
-def _average_precision() -> Row:
-    rng = np.random.default_rng(0)
-    queries, index = _random(1399, 64, seed=1), Index.from_codes(_random(3268, 64))
-    query_labels, labels = rng.integers(15, size=1399), rng.integers(15, size=3268)
-    distances = np.asarray(index.distances(queries)).astype(np.uint8)
+def _spherical(items: int) -> Row:
+    queries, database = _random(256, 64, seed=1), _random(items, 64)
+    index, words = Index.from_codes(database), database.view(np.uint64).ravel()
 
-    def by_sorting() -> float:
-        hits = labels[np.argsort(distances, kind="stable")] == query_labels[:, None]
-        precisions = hits.cumsum(-1) / np.arange(1, len(labels) + 1)
-        return np.mean((precisions * hits).sum(-1) / hits.sum(-1))
-
-    def close(ours: float, theirs: float) -> str:
-        np.testing.assert_allclose(ours, theirs, atol=1e-3)
-        return "the peer is given the distances, and takes one order of the ties"
+    def one(query: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        differing, shared = np.bitwise_count(words ^ query), np.bitwise_count(words & query)
+        distances = differing / (shared + np.float32(0.1))
+        ids = distances.argpartition(10)[:10]
+        return np.sort(distances[ids]), ids[distances[ids].argsort()]
 
     return compare(
-        "Tie-aware mAP, 1,399 × 3,268 random codes",
-        lambda: metrics.mean_average_precision(index.distances(queries), query_labels, labels),
-        {"NumPy radix argsort": by_sorting},
-        close,
+        f"Spherical Hamming, 256 × {items:,} random codes, 64 bits, k = 10",
+        lambda: index.search(SphericalHamming(queries), 10),
+        {"NumPy": lambda: tuple(zip(*map(one, queries.view(np.uint64)), strict=True))},
+        _same_distances,
     )
