@@ -20,6 +20,13 @@ from spdjax.estimators import SPDHashClassifier
 from spdjax.linalg.lapack import single_threaded
 
 PEER = "pyRiemann's log-covariances, logistic regression"
+_TUNED = f"{PEER} with a cross-validated penalty"
+_SEARCH = {
+    "max_iter": 1000,
+    "l1_ratios": (0,),
+    "scoring": "neg_log_loss",
+    "use_legacy_attributes": False,
+}
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -31,14 +38,8 @@ def rows(options: Options) -> Iterator[Row]:
         peer_fit = {PEER: single_threaded()(partial(peer.fit, x, sets.labels))}  # its faster way
         yield compare(f"`fit`, {work}", partial(spdjax.fit, sets), peer_fit, _other_methods)
         if key == "EEG":  # on the larger sets, this peer takes minutes
-            tuned = make_pipeline(
-                FunctionTransformer(_features), LogisticRegressionCV(max_iter=1000)
-            )
-            peer_fit = {
-                f"{PEER} with its penalty cross-validated": single_threaded()(
-                    partial(tuned.fit, x, sets.labels)
-                )
-            }
+            tuned = make_pipeline(FunctionTransformer(_features), LogisticRegressionCV(**_SEARCH))
+            peer_fit = {_TUNED: single_threaded()(partial(tuned.fit, x, sets.labels))}
             yield compare(f"`fit`, {work}", partial(spdjax.fit, sets), peer_fit, _other_methods)
         estimator = SPDHashClassifier().fit(sets, np.asarray(sets.labels))
         ours, theirs = partial(estimator.predict, sets), single_threaded()(partial(peer.predict, x))
