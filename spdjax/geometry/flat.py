@@ -55,8 +55,7 @@ class Flat(ABC):
         return self.point(self.chart(base) + self.push(base, v))
 
     def transport(self, v: Matrix, a: Matrix, b: Matrix) -> Matrix:
-        pushed = self.push(a, v)
-        return self.pull(self.chart(b), pushed)
+        return self.pull(self.chart(b), self.push(a, v))
 
     def tangent_features(self, x: Matrix, base: Matrix) -> Vector:
         return self.prepare(x) - self.prepare(base)

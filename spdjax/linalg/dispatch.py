@@ -1,7 +1,6 @@
 """Functions of batched matrices that take another route on a CPU."""
 
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,10 @@ from jax import lax
 from jaxtyping import Array
 
 from spdjax.linalg import lanes
+from spdjax.threads import CORES
 
 Function = Callable[..., Any]
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _FEWEST = 8  # fewer matrices are not worth loading the kernels
 _WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width
 
@@ -32,7 +31,8 @@ def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
 
     @jax.jit
     def run(*xs: Array) -> Any:
-        if any(any(jax.typeof(x).sharding.spec) for x in xs):  # only `fn` has rules for a mesh
+        sharded = any(any(jax.typeof(x).sharding.spec) for x in xs)
+        if sharded or not isinstance(xs[0].size, int):  # only `fn` knows meshes and symbolic sizes
             return fn(*xs)
         return lax.platform_dependent(*xs, cpu=routed, default=fn)
 
@@ -55,8 +55,10 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
     """`on_cpu` by the function of the same name in `lanes.kernels`, where that is quicker."""
 
     def route(*xs: Array) -> Any:
-        count, d = math.prod(xs[0].shape[:-2]), xs[0].shape[-1]
-        if not in_lanes(count, d, widest):
+        batch, d = xs[0].shape[:-2], xs[0].shape[-1]
+        count = math.prod(batch)
+        alike = all(x.dtype == xs[0].dtype and x.shape[: len(batch)] == batch for x in xs)
+        if not alike or not in_lanes(count, d, widest):  # a kernel checks nothing itself
             return otherwise(*xs)
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
         name, parts = f"kernels:{fn.__name__.lstrip('_')}", -(-count // lanes.WIDTH)
@@ -67,6 +69,6 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
 
 def in_lanes(count: int, d: int, widest: int) -> bool:
     """Whether lanes beat LAPACK on `count` matrices. Beyond `widest`, they outgrow the cache."""
-    if not lanes.available() or count < _FEWEST or not 1 < d <= widest:
+    if not (lanes.available() and isinstance(count, int) and count >= _FEWEST and 1 < d <= widest):
         return False
     return -(-count // (lanes.WIDTH * CORES)) * d <= _WIDTH_PER_CALL * -(-count // CORES)

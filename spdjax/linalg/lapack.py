@@ -17,7 +17,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from spdjax.linalg.dispatch import CORES, Function, on_cpu
+from spdjax.linalg.dispatch import Function, on_cpu
+from spdjax.threads import CORES
 
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program
 _STREAMS = 10  # XLA keeps up to 8 ready operations on one thread
@@ -36,14 +37,11 @@ def singly(fn: Function, spread: bool = False) -> Function:
         if CORES > _CONCURRENT_CALLS:
             return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
-        streams = (
-            _STREAMS if spread and count >= _STREAMS and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
-        )
+        spreading = spread and count >= _STREAMS and xs[0].shape[-1] >= _SPREAD_WIDTH
+        streams = _STREAMS if spreading else 1
         turns = -(-count // streams)
         xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
-        starts = [
-            min(stream * turns, count - turns) for stream in range(streams)
-        ]  # the last overlap
+        starts = [min(i * turns, count - turns) for i in range(streams)]  # the last overlap
         parts = [[x[start : start + turns] for x in xs] for start in starts]
         results = lax.map(lambda turn: [fn(*matrices) for matrices in turn], parts)
 

@@ -8,6 +8,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 from spdjax import geometry, linalg
+from spdjax.linalg.sandwiches import sandwich
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernels serve a CPU")
 
@@ -63,6 +64,12 @@ def test_sharded_matrices(x):
 
 
 def test_portable_code_can_be_exported(x):
+    any_number = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 7, 7"), x.dtype)
     with linalg.portable():
-        exported = jax.export.export(jax.jit(linalg.logm))(x)
+        exported = jax.export.export(jax.jit(linalg.logm))(any_number)
     assert_allclose(exported.call(x), linalg.logm(x), atol=1e-5)
+
+
+def test_mixed_precisions_are_left_to_jax(x):
+    with jax.enable_x64():
+        assert_allclose(sandwich(np.float64(x), x), x @ x @ x, rtol=1e-3, atol=1e-3)

@@ -5,6 +5,7 @@ calls them as it calls LAPACK, so they work under `jit` and never enter Python.
 """
 
 import pkgutil
+import threading
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ WIDTH = 16
 ROWS = 16  # of a table of pairs, in one part
 
 _portable = jax.make_user_context(False)
+_registering = threading.Lock()
 
 
 def portable() -> Any:
@@ -31,6 +33,7 @@ def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> A
     """Arrays like `outputs` from a `kernel` named "module:function". See `bridge`."""
     from spdjax.linalg.lanes import bridge
 
-    target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)
+    with _registering:  # XLA refuses a second target of one name
+        target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)
     words = np.array(sizes, np.int64).view(np.int32)  # JAX may have no 64-bit type
     return jax.ffi.ffi_call(target, outputs, vmap_method="sequential")(words, *inputs)

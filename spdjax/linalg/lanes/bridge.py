@@ -22,6 +22,7 @@ from spdjax.compiling import cached
 from spdjax.linalg.lanes.vectors import routine
 
 _VERSION = 0, 3
+_ASKS_FOR_METADATA = 1  # XLA_FFI_Extension_Metadata
 _EXTENSION, _API, _CONTEXT, _INPUTS, _OUTPUTS = 1, 2, 3, 7, 12  # of XLA_FFI_CallFrame
 _SCHEDULE, _COUNT_THREADS = 17, 18  # of XLA_FFI_Api
 _DATA = 3  # of XLA_FFI_Buffer
@@ -66,18 +67,15 @@ def _entry_points() -> tuple[Any, Any]:
 def _handle(address: int, kernel: int, assist: int) -> int:
     """Offer the parts to idle threads, and take them here too, so a busy pool holds nothing up."""
     frame = _at(address, np.int64)
-    if frame[_EXTENSION]:  # not a call: XLA asks for the handler's metadata
+    if frame[_EXTENSION] and _at(frame[_EXTENSION], np.int32)[2] == _ASKS_FOR_METADATA:
         metadata = _at(_at(frame[_EXTENSION], np.int64)[3], np.int32)
         metadata[6], metadata[7], metadata[8] = *_VERSION, 0
         return 0
-    inputs, outputs = frame[_INPUTS], frame[_OUTPUTS]
-    shared = _malloc(8 * (_BUFFERS + inputs + outputs))
+    shared = _malloc(8 * (_BUFFERS + frame[_INPUTS] + frame[_OUTPUTS]))
     job = _at(shared, np.int64)
-    for i in range(inputs + outputs):
-        listed = (
-            frame[_INPUTS + 2] + 8 * i if i < inputs else frame[_OUTPUTS + 2] + 8 * (i - inputs)
-        )
-        job[_BUFFERS + i] = _at(_at(listed, np.int64)[0], np.int64)[_DATA]
+    for side, first in (_INPUTS, _BUFFERS), (_OUTPUTS, _BUFFERS + frame[_INPUTS]):
+        for i in range(frame[side]):  # a count, then the kinds, then the buffers
+            job[first + i] = _at(_at(frame[side + 2], np.int64)[i], np.int64)[_DATA]
     parts = _at(job[_BUFFERS], np.int64)[0]
     job[_KERNEL], job[_PARTS], job[_TAKEN], job[_DONE], job[_HOLDERS] = kernel, parts, 0, 0, 1
 
