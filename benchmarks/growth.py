@@ -28,10 +28,8 @@ Call = Callable[[], Any]
 FACTOR = 10
 
 
-def _load(clips: int, frames: int) -> Call:
-    folder = tempfile.TemporaryDirectory()  # lives as long as the call
-    write_clips(Path(folder.name), clips, frames, 96, 128)
-    return lambda: data.load(folder.name)
+def _load(sets: int, frames: int) -> Call:
+    return partial(data.load, write_clips(Path(tempfile.mkdtemp()), sets, frames, 96, 128))
 
 
 def _fit(sets: int, frames: int, **settings: Any) -> Call:
@@ -39,7 +37,10 @@ def _fit(sets: int, frames: int, **settings: Any) -> Call:
 
 
 def _encode(sets: int, frames: int) -> Call:
-    return partial(_fit(64, 40)().encode, synthetic(sets, frames, 400, 8))
+    model = Path(tempfile.gettempdir(), "model")  # fitted once, for all sizes
+    if not model.exists():
+        python("-c", f"from benchmarks.growth import _fit; _fit(64, 40)().save({str(model)!r})")
+    return partial(spdjax.load(model).encode, synthetic(sets, frames, 400, 8))
 
 
 def _codes(count: int) -> np.ndarray:
@@ -78,33 +79,35 @@ def _pairwise(matrices: int) -> Call:
     return partial(geometry.pairwise, x, x[:100])
 
 
-_paper = partial(_fit, recipe="paper", epochs=3)
+_CLIPS = {"sets": 150, "frames": 40}
 
-# What is run; then what grows, its usual size, and the function from a size to the call.
-JOBS: dict[str, tuple[str, int, Callable[[int], Call]]] = {
-    "`data.load`, videos of 40 frames": ("sets", 50, partial(_load, frames=40)),
-    "`data.load`, 50 videos": ("frames a set", 40, partial(_load, 50)),
-    "`fit`, default recipe, 40 frames × 400": ("sets", 200, partial(_fit, frames=40)),
-    "`fit`, default recipe, 100 sets × 400": ("frames a set", 40, partial(_fit, 100)),
-    "`fit`, paper's recipe, 40 frames × 400": ("sets", 200, partial(_paper, frames=40)),
-    "`fit`, paper's recipe, 100 sets × 400": ("frames a set", 40, partial(_paper, 100)),
-    "`encode`, 40 frames × 400": ("sets", 200, partial(_encode, frames=40)),
-    "`encode`, 100 sets × 400": ("frames a set", 40, partial(_encode, 100)),
-    "`Index.add`, 1,000 at a time": ("codes", 10**6, _add),
-    "`Index.search`, 256 queries": ("codes", 10**6, _search),
-    "mAP, 1,000 queries": ("codes", 10**4, _map),
-    "`PQ.fit`, 128 wide": ("vectors", 20_000, _fit_pq),
-    "`PQ.encode`, 128 wide": ("vectors", 10**5, _encode_pq),
-    "`geometry.mean`, 32×32": ("matrices", 500, _mean),
-    "`geometry.pairwise` to 100, 32×32": ("matrices", 500, _pairwise),
+# For each path: the function that prepares its call, and the usual sizes, which grow one at a time.
+JOBS: dict[str, tuple[Callable[..., Call], dict[str, int]]] = {
+    "`data.load` of videos": (_load, {"sets": 50, "frames": 40}),
+    "`fit`, default recipe, 400 features": (_fit, _CLIPS),
+    "`fit`, paper's recipe, 400 features": (partial(_fit, recipe="paper", epochs=3), _CLIPS),
+    "`encode`, 400 features": (_encode, _CLIPS),
+    "`Index.add`, 1,000 at a time": (_add, {"codes": 10**6}),
+    "`Index.search`, 256 queries": (_search, {"codes": 10**6}),
+    "mAP, 1,000 queries": (_map, {"codes": 10**4}),
+    "`PQ.fit`, 128 wide": (_fit_pq, {"vectors": 20_000}),
+    "`PQ.encode`, 128 wide": (_encode_pq, {"vectors": 50_000}),
+    "`geometry.mean`, 32×32": (_mean, {"matrices": 500}),
+    "`geometry.pairwise` to 100, 32×32": (_pairwise, {"matrices": 300}),
 }
 
 
-def _measure(work: str, size: int) -> None:
-    call = JOBS[work][2](size)
+def _in_new_process(work: str, sizes: dict[str, int], scratch: str) -> list[float]:
+    """Seconds and megabytes."""
+    program = f"from benchmarks.growth import _measure; _measure({work!r}, {sizes})"
+    return json.loads(python("-c", program, TMPDIR=scratch))
+
+
+def _measure(work: str, sizes: dict[str, int]) -> None:
+    call = JOBS[work][0](**sizes)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the present size
     before = _peak()
-    print(json.dumps([measure(call)[0], _peak() - before]))
+    print(json.dumps([measure(call, budget=0.2)[0], _peak() - before]))
 
 
 def _peak() -> float:
@@ -118,17 +121,18 @@ def main() -> None:
     word = parser.parse_args().word
     print(f"| Work, on synthetic data | Grows {FACTOR}× from | Seconds | Growth | MB | Growth |")
     print("|---|---|---:|---:|---:|---:|")
-    for work, (axis, usual, _) in JOBS.items():
-        if word in work:
-            program = f"from benchmarks.growth import _measure; _measure({work!r}, %d)"
-            runs = [json.loads(python("-c", program % size)) for size in (usual, FACTOR * usual)]
-            (seconds, memory), (more_seconds, more_memory) = runs
-            print(
-                f"| {work} | {usual:,} {axis} | {seconds:.3g} → {more_seconds:.3g} | "
-                f"{more_seconds / seconds:.1f}× | {memory:.0f} → {more_memory:.0f} | "
-                f"{more_memory / max(memory, 1):.1f}× |",
-                flush=True,
-            )
+    with tempfile.TemporaryDirectory() as scratch:
+        for work in (work for work in JOBS if word in work):
+            usual = JOBS[work][1]
+            seconds, memory = _in_new_process(work, usual, scratch)
+            for axis, size in usual.items():
+                longer, more = _in_new_process(work, usual | {axis: FACTOR * size}, scratch)
+                print(
+                    f"| {work} | {size:,} {axis} | {seconds:.3g} → {longer:.3g} | "
+                    f"{longer / seconds:.1f}× | {memory:.0f} → {more:.0f} | "
+                    f"{more / max(memory, 1):.1f}× |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
