@@ -154,8 +154,6 @@ def _precision_sum(before: Any, hits_before: Any, size: Any, hits: Any, taken: A
 
 def _over_hits(ties: Ties, r: int) -> np.ndarray:
     """AP over the hits in `r` ranks, whose number is random where rank `r` cuts a group."""
-    from scipy.special import gammaln
-
     whole, earlier = ties.before + ties.size <= r, ties.hits_before()
     sums = ties.total(whole * _precision_sum(ties.before, earlier, ties.size, ties.hits, ties.size))
     scores = sums / np.maximum(ties.total(whole * ties.hits), 1)
@@ -168,13 +166,16 @@ def _over_hits(ties: Ties, r: int) -> np.ndarray:
     owner, starts = np.repeat(np.arange(len(cut)), counts), counts.cumsum() - counts
     drawn = np.arange(len(owner)) + (fewest - starts)[owner]
     group, taken, others = cut[owner], taken[owner], others[owner]
-    ways = np.stack([drawn, ties.hits[group] - drawn, taken - drawn, others - taken + drawn])
-    logs = -gammaln(ways + 1).sum(0)
-    chances = np.exp(logs - np.logaddexp.reduceat(logs, starts)[owner])  # hypergeometric
+    # Their hypergeometric chances, each from the one before it.
+    gained = (ties.hits[group] - drawn + 1.0) * (taken - drawn + 1)
+    logs = np.log(gained / np.maximum(drawn * (others - taken + drawn), 1)).cumsum()
+    chances = np.exp(logs - np.maximum.reduceat(logs, starts)[owner])
     place = np.unique(ties.query, return_inverse=True)[1]
     totals = _precision_sum(ties.before[group], earlier[group], taken, drawn, taken)
     totals = (totals + sums[place[group]]) / np.maximum(earlier[group] + drawn, 1)
-    scores[place[cut]] = np.add.reduceat(chances * totals, starts)
+    scores[place[cut]] = np.add.reduceat(chances * totals, starts) / np.add.reduceat(
+        chances, starts
+    )
     return scores
 
 
