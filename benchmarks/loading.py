@@ -1,6 +1,7 @@
 """Reading and writing files, beside plain loops over the same libraries."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -76,10 +77,10 @@ def _array_files(work: Path, count: int, options: Options) -> Iterator[Row]:
         (work / folder).mkdir()
     for row, frames in enumerate(synthetic(100 * count, 40, 128, 2)):
         np.save(work / "npy" / f"{row}.npy", frames)
-    for row, matrix in enumerate(data.covariances(synthetic(6 * count, 40, 400, 2))):
-        scipy.io.savemat(
-            work / "mat" / f"{row}.mat", {"Y1": np.float64(matrix)}, do_compression=True
-        )
+    matrix = data.covariances(synthetic(1, 40, 400, 1))[0].astype(float)
+    scipy.io.savemat(work / "matrix.mat", {"Y1": matrix}, do_compression=True)
+    for row in range(8 * count):  # copies, since compressing is slow
+        shutil.copy(work / "matrix.mat", work / "mat" / f"{row}.mat")
     yield _arrays("synthetic .npy files of 40 × 128", work / "npy", "np.load", np.load)
     yield _arrays("synthetic .mat files of 400×400", work / "mat", "loadmat", _variable("Y1"))
     if options.data:
