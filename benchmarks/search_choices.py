@@ -25,7 +25,7 @@ def rows(options: Options) -> Iterator[Row]:
     queries, size = database[:QUERIES], f"{QUERIES} × {items:,} random codes"
     placed: tuple[Any, Any] = jax.device_put((queries, database))
 
-    for k in (10, 100) if options.quick else (10, 16, 17, 100):
+    for k in (10,) if options.quick else (10, 16, 17, 100):
         yield from _selection(k, items // 32)
 
     unshared = functools.partial(scan.checked_top_k, Hamming(placed[0]), placed[1], 10, None, 1)

@@ -88,11 +88,10 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
 
         weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)
         sizes = np.array([-(-len(x) // 32), *x.shape, norms.shape[1]], np.int64).view(np.int32)
-        call = jax.ffi.ffi_call(
-            bridge.register(kernels.nearest, x.dtype.name),
-            jax.ShapeDtypeStruct(x.shape[:2], x.dtype),
-            vmap_method="sequential",
-        )
+        with lanes._registering:  # batches may be traced on several threads at once
+            target = bridge.register(kernels.nearest, x.dtype.name)
+        cells = jax.ShapeDtypeStruct(x.shape[:2], x.dtype)
+        call = jax.ffi.ffi_call(target, cells, vmap_method="sequential")
         return call(sizes, x, weights).astype(jnp.int32)
 
     if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
