@@ -9,7 +9,16 @@ from benchmarks import results
 from benchmarks.timing import Options
 from spdjax import devices
 
-_NOT_SUITES = {"__main__", "limits", "growth", "memory", "results", "sets", "timing", "torch_network"}
+_NOT_SUITES = {
+    "__main__",
+    "limits",
+    "growth",
+    "memory",
+    "results",
+    "sets",
+    "timing",
+    "torch_network",
+}
 
 
 def main() -> None:

@@ -85,6 +85,10 @@ _CLIPS = {"sets": 150, "frames": 40}
 JOBS: dict[str, tuple[Callable[..., Call], dict[str, int]]] = {
     "`data.load` of videos": (_load, {"sets": 50, "frames": 40}),
     "`fit`, default recipe, 400 features": (_fit, _CLIPS),
+    "`fit`, default recipe, 400 features, past its 4,096 anchors": (
+        partial(_fit, frames=10),
+        {"sets": 1500},
+    ),
     "`fit`, paper's recipe, 400 features": (partial(_fit, recipe="paper", epochs=3), _CLIPS),
     "`encode`, 400 features": (_encode, _CLIPS),
     "`Index.add`, 1,000 at a time": (_add, {"codes": 10**6}),

@@ -1,6 +1,5 @@
-"""Reading and writing files, beside plain loops over the same libraries."""
+"""Reading files, beside plain loops over the same libraries."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,7 +12,6 @@ import numpy as np
 import scipy.io
 from PIL import Image
 
-import spdjax
 from benchmarks.sets import synthetic
 from benchmarks.timing import Options, Row, compare
 from spdjax import data
@@ -30,7 +28,6 @@ def rows(options: Options) -> Iterator[Row]:
             yield _media("ETH-80, 64×64 JPEG", options.data / "eth80")
             yield _media("MP4 and MKV videos, mostly one long one", options.data / "videos")
         yield from _array_files(work, count, options)
-        yield from _saving(work)
 
 
 def _media(name: str, folder: Path) -> Row:
@@ -106,25 +103,6 @@ def _arrays(name: str, path: Path, peer: str, read: Reader) -> Row:
 
     peers = {f"a plain {peer} loop": lambda: np.concatenate([*map(read, files)])}
     return compare(f"`data.load`: {len(files):,} {name}", partial(data.load, path), peers, agree)
-
-
-def _saving(work: Path) -> Iterator[Row]:
-    codes = np.random.default_rng(0).integers(0, 256, (10**6, 8), np.uint8)
-    index, ours, theirs = spdjax.Index.from_codes(codes), work / "index", work / "index.npz"
-
-    def save() -> None:
-        with theirs.open("wb") as file:
-            np.savez(file, codes=codes, ids=index.ids)
-            os.fsync(file.fileno())
-
-    def agree(loaded: spdjax.Index, arrays: dict[str, np.ndarray]) -> None:
-        np.testing.assert_array_equal(loaded.codes, arrays["codes"])
-
-    subject = "an index of 1,000,000 random codes"
-    peers = {"np.savez, then fsync": save}
-    yield compare(f"`save`: {subject}", partial(index.save, ours), peers, lambda *_: None)
-    load = partial(spdjax.load, ours)
-    yield compare(f"`load`: {subject}", load, {"np.load": lambda: dict(np.load(theirs))}, agree)
 
 
 def _scene(count: int, height: int, width: int, seed: int) -> Iterator[np.ndarray]:

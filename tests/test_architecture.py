@@ -7,6 +7,7 @@ import spdjax
 
 LEVELS = [
     {
+        "arguments",
         "codes",
         "compiling",
         "devices",
@@ -17,6 +18,7 @@ LEVELS = [
         "processes",
         "progress",
         "storage",
+        "threads",
     },
     {"data", "geometry", "optim"},
     {"encoders"},

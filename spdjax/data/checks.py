@@ -9,12 +9,13 @@ from jaxtyping import Array, Float
 
 from spdjax import linalg
 from spdjax.data.sets import TOLERANCE, Matrices, Sets, is_symmetric
+from spdjax.linalg.products import diagonal
 
 
 @partial(jax.jit, static_argnums=1)
 def screen(matrices: Float[Array, "n d d"], eps: float) -> Float[Array, " n"]:
     """`eps` for the matrices that are finite, symmetric and above it; −∞ for the others."""
-    size = jnp.diagonal(matrices, axis1=-2, axis2=-1).max(-1)[:, None, None]
+    size = diagonal(matrices).max(-1)[:, None, None]
     symmetric = jnp.all(jnp.abs(matrices - matrices.mT) <= TOLERANCE * size, (-2, -1))
     return jnp.where(symmetric & linalg.at_least(matrices, eps), eps, -jnp.inf).astype(size.dtype)
 

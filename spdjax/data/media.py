@@ -1,5 +1,6 @@
 """Picture and video files become reduced frames, one at a time."""
 
+import io
 import itertools
 import os
 import re
@@ -9,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.data import jpegs
 from spdjax.data.containers import is_cut_short
 from spdjax.data.preprocessing import Preprocessing
 from spdjax.data.sources import has_suffix
@@ -37,7 +37,8 @@ def decode(
     if has_suffix(files[0], VIDEOS):
         pictures = _video(Path(files[0]), preprocessing, threads)
     else:
-        pictures = itertools.islice(_pictures(files, preprocessing), 0, None, preprocessing.step)
+        pages = itertools.chain.from_iterable(_pages(file, preprocessing) for file in files)
+        pictures = itertools.islice(pages, 0, None, preprocessing.step)
     return preprocessing.reduce(pictures)
 
 
@@ -48,34 +49,14 @@ def is_animation(path: str) -> bool:
     return len(list(itertools.islice(_any_pages(path, Preprocessing()), 2))) > 1
 
 
-def _pictures(files: Sequence[str], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
-    read = ((file, _small_content(file)) for file in files)
-    for _, run in itertools.groupby(read, lambda each: jpegs.header(each[1])):
-        while some := list(itertools.islice(run, jpegs.MOST_JOINED)):
-            joinable = len(some) > 1 and not preprocessing.color
-            if joinable and (joined := jpegs.decode([content for _, content in some])) is not None:
-                yield from joined
-            else:
-                for file, content in some:
-                    yield from _pages(file, content, preprocessing)
-
-
-def _small_content(path: str) -> bytes:
-    """All of a small file, or nothing of a large one."""
-    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))  # a file object costs as much
-    try:
-        content = os.read(file, SMALL)
-    finally:
-        os.close(file)
-    return content if len(content) < SMALL else b""
-
-
-def _pages(path: str, content: bytes, preprocessing: Preprocessing) -> Iterable[np.ndarray]:
+def _pages(path: str, preprocessing: Preprocessing) -> Iterable[np.ndarray]:
     """The pictures in a file. Pillow's overhead would be most of the time for a small one."""
     import cv2
 
+    with io.FileIO(path) as file:
+        content = file.read(SMALL)
     picture = None
-    if _is_plain(content):
+    if len(content) < SMALL and _is_plain(content):
         grey = not preprocessing.color and content.startswith(b"\xff")  # as a JPEG stores it
         mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
         picture = cv2.imdecode(np.frombuffer(content, np.uint8), mode)

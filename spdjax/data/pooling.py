@@ -119,10 +119,11 @@ def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
     if isinstance(sets, ImageSets):
         lengths = np.array([round_up(length) for length in sets.lengths])
     else:
-        lengths = np.full(len(sets), d)
+        lengths = np.zeros(len(sets), int)
     for length in np.unique(lengths).tolist():
         group = np.flatnonzero(lengths == length)
-        limit = min(most_sets, max(most_values // (max(length, d) * d), 1))
+        values = d * max(d, 4 * length)  # pooling makes copies of the frames
+        limit = min(most_sets, max(most_values // values, 1))
         batches = -(-len(group) >> (limit.bit_length() - 1))
         size = round_up(-(-len(group) // batches), 1)
         for rows in np.split(group, range(size, len(group), size)):

@@ -1,8 +1,6 @@
 """The variables in NumPy and MATLAB files. Nothing is unpickled."""
 
-import functools
 import io
-import math
 import os
 import re
 import zipfile
@@ -30,7 +28,7 @@ def is_matlab(path: str | Path) -> bool:
 
 def read_variables(path: str | Path) -> dict[str, Variable]:
     """Arrays by name. A struct's fields are `struct.field`, and a cell of arrays is a list."""
-    with open(path, "rb") as file:  # noqa: PTH123  (a Path costs as much as a small file)
+    with Path(path).open("rb") as file:  # a missing file is not a damaged one
         try:
             return dict(_flatten("", _matlab(file) if is_matlab(path) else _numpy(file)))
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -41,25 +39,12 @@ def read_variables(path: str | Path) -> dict[str, Variable]:
 
 
 def _numpy(file: BinaryIO) -> dict[str, Any]:
-    start = file.read(10)
-    if start.startswith(b"\x93NUMPY\1") and os.fstat(file.fileno()).st_size < MAPPED_BYTES:
-        shape, fortran, dtype = _npy_header(
-            start[8:] + file.read(int.from_bytes(start[8:], "little"))
-        )
-        if not dtype.hasobject:
-            values = np.frombuffer(bytearray(file.read()), dtype, math.prod(shape))
-            return {"data": values.reshape(shape, order="F" if fortran else "C")}
-    loaded = np.load(file.name, mmap_mode="r")
+    small = os.fstat(file.fileno()).st_size < MAPPED_BYTES
+    loaded = np.load(file) if small else np.load(file.name, mmap_mode="r")
     if isinstance(loaded, np.ndarray):
         return {"data": loaded}
     with loaded:
         return dict(loaded)
-
-
-@functools.lru_cache(1024)
-def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Parsing is most of `np.load`'s time on a small file, and a folder's files share headers."""
-    return np.lib.format.read_array_header_1_0(io.BytesIO(header))
 
 
 def _matlab(file: BinaryIO) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float32, Int32
 
@@ -83,16 +82,11 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
         return lax.argmin(scores, 2, jnp.int32).T
 
     def by_kernel() -> Cells:
-        from spdjax.encoders import kernels
-        from spdjax.linalg.lanes import bridge
-
         weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)
-        sizes = np.array([-(-len(x) // 32), *x.shape, norms.shape[1]], np.int64).view(np.int32)
-        with lanes._registering:  # batches may be traced on several threads at once
-            target = bridge.register(kernels.nearest, x.dtype.name)
-        cells = jax.ShapeDtypeStruct(x.shape[:2], x.dtype)
-        call = jax.ffi.ffi_call(target, cells, vmap_method="sequential")
-        return call(sizes, x, weights).astype(jnp.int32)
+        inputs, like = lax.stop_gradient([x, weights]), jax.eval_shape(lambda x: x[..., 0], x)
+        sizes = -(-len(x) // (2 * lanes.WIDTH)), *x.shape, norms.shape[1]
+        (cells,) = lanes.call("spdjax.encoders.kernels:nearest", inputs, [like], *sizes)
+        return cells.astype(jnp.int32)
 
     if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
         return by_product()

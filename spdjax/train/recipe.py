@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from spdjax.arguments import require_positive
 from spdjax.train.loop import Plan
 from spdjax.train.share import Share
 
@@ -33,10 +34,8 @@ class Recipe:
             object.__setattr__(self, "dims", dims)
 
     def _require_counts(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value > 0):
-                raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+        counts = {name: getattr(self, name) for name in names}
+        require_positive(**{name: count for name, count in counts.items() if count is not None})
 
     def plan(self, share: Share, seed: int, start: Any = None) -> Plan:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 from jaxtyping import Int, Shaped
 
 from spdjax import data, processes
+from spdjax.data.labels import checked_labels
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Share:
 
     @classmethod
     def of(cls, sets: data.Sets, labels: Any, mesh: Mesh | None) -> Self:
-        parts = _gather(_checked_labels(sets, labels), mesh)
+        parts = _gather(checked_labels(sets, labels), mesh)
         classes, positions = np.unique(np.concatenate(parts), return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"training needs 2 classes or more, but found {classes.tolist()}")
@@ -74,30 +75,3 @@ class Share:
 
 def _gather(array: np.ndarray, mesh: Mesh | None) -> list[np.ndarray]:
     return processes.gather(array) if mesh is not None and mesh.is_multi_process else [array]
-
-
-def _checked_labels(sets: data.Sets, labels: Any) -> Shaped[np.ndarray, " n"]:
-    labels = sets.labels if labels is None else labels
-    if labels is None:
-        raise ValueError("these sets have no labels: call fit(sets, labels)")
-    if np.shape(labels) != (len(sets),):
-        raise ValueError(
-            f"there are {len(sets)} sets, but the labels have shape {np.shape(labels)}"
-        )
-    values = np.asarray(labels, object).tolist()
-    for row, label in enumerate(values):
-        if label is None or label != label or label == "":
-            raise ValueError(f"{sets.describe(row)} has no label")
-        if isinstance(label, str) != isinstance(values[0], str):
-            raise TypeError(
-                f"{sets.describe(row)} has label {label!r}, but set 0 has {values[0]!r}"
-            )
-        if isinstance(label, float) and not label.is_integer():
-            raise ValueError(
-                f"{sets.describe(row)} has label {label}: labels are classes, not amounts"
-            )
-    array = np.asarray(labels)
-    array = np.array(values) if array.dtype == object else array
-    if array.dtype.kind not in "biufU":
-        raise TypeError(f"labels must be numbers or strings, not {type(values[0]).__name__}")
-    return array

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from spdjax import data
-from spdjax.data import jpegs, media
+from spdjax.data import media
 
 
 def smooth(count, side=48):
@@ -74,15 +74,6 @@ def test_the_quick_path_for_small_files_changes_nothing(tmp_path, monkeypatch, r
     monkeypatch.setattr(media, "SMALL", 0)
     general = data.load(tmp_path, data.Preprocessing(color=color)).frames
     np.testing.assert_allclose(quick, general.astype(int), atol=1)
-
-
-@pytest.mark.parametrize("shape", [(64, 64), (21, 45), (9, 7)])
-@pytest.mark.parametrize(("mode", "subsampling"), [("L", 0), ("RGB", 0), ("RGB", 1), ("RGB", 2)])
-def test_joined_jpegs_give_each_files_own_pixels(rng, shape, mode, subsampling):
-    pictures = rng.integers(0, 256, (11, *shape, 3), np.uint8)
-    contents = [as_jpeg(picture, mode, subsampling=subsampling) for picture in pictures]
-    alone = [cv2.imdecode(np.frombuffer(c, np.uint8), cv2.IMREAD_GRAYSCALE) for c in contents]
-    np.testing.assert_array_equal(jpegs.decode(contents), alone)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,6 @@ def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> A
     from spdjax.linalg.lanes import bridge
 
     with _registering:  # XLA refuses a second target of one name
-        target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)
+        target = bridge.register(pkgutil.resolve_name(kernel), inputs[0].dtype.name)
     words = np.array(sizes, np.int64).view(np.int32)  # JAX may have no 64-bit type
     return jax.ffi.ffi_call(target, outputs, vmap_method="sequential")(words, *inputs)
