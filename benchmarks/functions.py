@@ -33,8 +33,8 @@ def rows(options: Options) -> Iterator[Row]:
         )
     for metric, name in PEER_NAMES.items():
         for function, peer, arguments in _calls(metric, name, x, a, b):
-            ours = partial(function, metric=metric)
-            yield _row(f"{function.__name__}, {metric}", ours, peer, *arguments)
+            work = f"{function.__name__}, {metric}"
+            yield _row(work, partial(function, metric=metric), peer, *arguments)
 
 
 def _calls(metric: str, name: str, x: Any, a: Any, b: Any) -> Iterator[tuple[Any, Any, tuple]]:

@@ -14,9 +14,10 @@ from numba.np.arrayobj import populate_array
 
 from spdjax.linalg.lanes import WIDTH
 
-routine: Callable[[Any], Any] = numba.njit(
+# Compiles a function that only kernels call.
+routine: Callable[[Any], Any] = numba.njit(  # type: ignore[call-overload]
     error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-)  # called from kernels only
+)
 _intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 
 
