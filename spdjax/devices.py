@@ -1,10 +1,13 @@
 """The choice of accelerator. Commands make it; library calls use JAX's default device."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
+from numpy.typing import DTypeLike
 
 ACCELERATORS = ("auto", "cpu", "gpu", "tpu")
 
@@ -27,6 +30,13 @@ def current() -> jax.Device:
     """The device that new arrays land on."""
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """An empty array that starts at a multiple of 64 bytes, so that JAX's CPU need not copy it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def program(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:

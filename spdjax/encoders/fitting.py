@@ -10,13 +10,13 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from spdjax import codes
+from spdjax.devices import aligned
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.rows import (
     CACHED,
     THREADS,
     Centred,
     Vectors,
-    aligned,
     as_vectors,
     batch_rows,
     centre,
@@ -87,8 +87,8 @@ def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) 
     size = min(count, most, max(least, MAX_VALUES // columns))
     generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
     rows = generator.choice(count, size, replace=False)
-    centred = aligned(size, columns)
-    first = centre(vectors[rows[:1]], mean, aligned(1, columns))
+    centred = aligned((size, columns))
+    first = centre(vectors[rows[:1]], mean, aligned((1, columns)))
 
     def fill(some: slice) -> float:
         gaps = centre(vectors[rows[some]], mean, centred[some]) - first

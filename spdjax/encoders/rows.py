@@ -57,12 +57,6 @@ def batch_rows(columns: int, values: int = 2**20) -> int:
     return min(max(1 << (values // columns).bit_length() >> 1, 128), 4096)
 
 
-def aligned(rows: int, columns: int) -> np.ndarray:
-    """An empty matrix that starts at a multiple of 64 bytes, so that JAX's CPU need not copy it."""
-    flat = np.empty(rows * columns + 16, np.float32)
-    return flat[-flat.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
-
-
 def centre(x: np.ndarray, mean: Float[np.ndarray, " columns"], out: np.ndarray) -> np.ndarray:
     """x − mean, in `out`. Wide types are rounded after the subtraction, not before."""
     with np.errstate(over="ignore"):
@@ -140,7 +134,7 @@ def _through_device(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
     def batch(some: slice) -> np.ndarray:
         rows = x[some]
         padded = next((n for n in (1, 16, 64, 256, 1024) if len(rows) <= n < size), size)
-        centred = aligned(padded, x.shape[1])
+        centred = devices.aligned((padded, x.shape[1]))
         _checked(centre(rows, mean, centred[: len(rows)]), some.start)
         centred[len(rows) :] = 0
         with jax.default_device(device):  # the setting is each thread's own

@@ -66,12 +66,18 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
 
+    # Later steps correct this one, so single precision serves the Hessian.
+    basis, curvature, shares = (
+        lax.stop_gradient(a).astype(jnp.float32) for a in (u, curvature, weights)
+    )
+
     def hessian(e: Matrix) -> Matrix:
-        return average(reweigh(u, curvature, e), lax.stop_gradient(weights))
+        size = lax.stop_gradient(jnp.abs(e).max()) + jnp.finfo(e.dtype).tiny
+        return size * average(reweigh(basis, curvature, (e / size).astype(jnp.float32)), shares)
 
     descent = sym(average(_known_log(white, logs, u), weights))  # `hessian` sees no other part
     distance = lax.stop_gradient(jnp.abs(descent).max())  # far from the mean, a rough step will do
-    tolerance = jnp.clip(distance / 10, jnp.finfo(x.dtype).eps ** 0.5, 0.03)
+    tolerance = jnp.clip(distance / 10, max(jnp.finfo(x.dtype).eps ** 0.5, 1e-5), 0.03)
     step, _ = cg(hessian, descent, tol=tolerance, maxiter=30)
     return sandwich(root, expm(step))
 

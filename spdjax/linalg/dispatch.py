@@ -14,7 +14,8 @@ from spdjax.threads import CORES
 Function = Callable[..., Any]
 
 _FEWEST = 8  # fewer matrices are not worth loading the kernels
-_WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width
+_WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width,
+_MOST_CALLS = 8  # and at most this many
 
 
 def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
@@ -72,4 +73,5 @@ def in_lanes(count: int, d: int, widest: int) -> bool:
     """Whether lanes beat LAPACK on `count` matrices. Beyond `widest`, they outgrow the cache."""
     if not (lanes.available() and isinstance(count, int) and count >= _FEWEST and 1 < d <= widest):
         return False
-    return -(-count // (lanes.WIDTH * CORES)) * d <= _WIDTH_PER_CALL * -(-count // CORES)
+    cost = min(d / _WIDTH_PER_CALL, _MOST_CALLS)
+    return -(-count // (lanes.WIDTH * CORES)) * cost <= -(-count // CORES)

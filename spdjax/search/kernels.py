@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from spdjax.compiling import cached
+from spdjax.devices import aligned
 from spdjax.distances import Queries
 from spdjax.search import instructions
 from spdjax.search.queries import entries, far, in_words
@@ -76,9 +77,7 @@ def _interleaved(queries: np.ndarray, lanes: int) -> np.ndarray:
     if lanes == 1:
         return queries[..., None]
     queries = np.concatenate([queries, queries[:1].repeat(-len(queries) % lanes, 0)])
-    memory = np.empty(queries.nbytes + 64, np.uint8)
-    aligned = memory[-memory.ctypes.data % 64 :][: queries.nbytes].view(queries.dtype)
-    groups = aligned.reshape(-1, queries.shape[1], lanes)
+    groups = aligned((len(queries) // lanes, queries.shape[1], lanes), queries.dtype)
     groups[...] = queries.reshape(-1, lanes, queries.shape[1]).swapaxes(1, 2)
     return groups
 
