@@ -1,16 +1,17 @@
 """Rankings read tile by tile from a distance matrix, and reduced to their groups of ties."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spdjax.metrics.agreement import numbered
+from spdjax.metrics.ties import Ties, from_counts, from_distances
 from spdjax.threads import parallel_map, slices
 
-TILE = 2**18  # distances that a thread holds at a time
+TILE = 2**19  # distances that a thread holds at a time
 MAX_LEVELS = 2**11  # integer distances below this are counted, with no sort
 
 T = TypeVar("T")
@@ -22,23 +23,6 @@ class Relevance(TypedDict, total=False):
 
     neighbors: ArrayLike  # in place of labels: (queries, any) relevant columns, padded with -1
     leave_one_out: bool  # query i is database item i, which is left out of its own ranking
-
-
-class Ties(NamedTuple):
-    """Each group of equally distant items that holds a relevant one, by query and then distance."""
-
-    query: np.ndarray
-    before: np.ndarray  # items at smaller distances
-    size: np.ndarray
-    hits: np.ndarray  # relevant items in the group
-
-    def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum over its groups, for each query that has any."""
-        return np.add.reduceat(values, np.flatnonzero(np.diff(self.query, prepend=-1)))
-
-    def hits_before(self) -> np.ndarray:
-        running = np.cumsum(self.hits) - self.hits
-        return running - running[np.searchsorted(self.query, self.query)]
 
 
 class Rankings:
@@ -101,7 +85,7 @@ class Rankings:
             if (counted := self._counted(block)) is not None:
                 return metric(counted)
             parts = slices(block.stop, max(TILE // self.items, 1), block.start)
-            return np.concatenate([metric(self._sorted(part, depth)) for part in parts])
+            return np.concatenate([metric(from_distances(*self._rows(p), depth)) for p in parts])
 
         return np.concatenate(self.map_blocks(of_block))
 
@@ -122,35 +106,15 @@ class Rankings:
             found[bins[own]] -= 1
             earlier, counts = counts, found.reshape(len(counts), levels, 2)
             counts[:, : earlier.shape[1]] += earlier
-        size, hits = counts[..., 0] + counts[..., 1], counts[..., 1]
-        kept = np.nonzero(hits)
-        return Ties(kept[0], (size.cumsum(-1) - size)[kept], size[kept], hits[kept])
+        return from_counts(counts[..., 0] + counts[..., 1], counts[..., 1])
 
-    def _sorted(self, block: slice, depth: int | None) -> Ties:
-        """From each query's sorted distances."""
+    def _rows(self, block: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's distance to every item of its ranking, and their relevance."""
         distances, relevant = (np.hstack(x) for x in [*zip(*self.tiles(block), strict=True)][:2])
         if self.leave_one_out:
             others = np.arange(self.items) != np.arange(block.start, block.stop)[:, None]
             distances, relevant = (x[others].reshape(len(x), -1) for x in (distances, relevant))
-        if depth is not None and 12 * depth <= distances.shape[1]:
-            distances = _flattened(distances, depth)
-        groups = []
-        for row, ranked, wanted in zip(distances, np.sort(distances), relevant, strict=True):
-            levels = np.sort(row[wanted])
-            groups.append([ranked.searchsorted(levels), ranked.searchsorted(levels, "right")])
-        query = np.repeat(np.arange(len(groups)), relevant.sum(-1))
-        before, end = np.hstack(groups)
-        first = np.flatnonzero(np.diff(query * self.items + before, prepend=-1))
-        hits = np.diff(first, append=len(query))
-        return Ties(query[first], before[first], (end - before)[first], hits)
-
-
-def _flattened(distances: np.ndarray, depth: int) -> np.ndarray:
-    """The same first `depth` ranks, and most other items tied, which a sort passes over."""
-    count, width = distances.shape
-    minima = distances[:, : width - width % (3 * depth)].reshape(count, -1, 3 * depth).min(1)
-    minima.partition(depth - 1)
-    return np.where(distances <= minima[:, depth - 1, None], distances, distances.max())
+        return distances, relevant
 
 
 def _by_label(

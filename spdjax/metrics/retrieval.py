@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdjax.arguments import require_positive
-from spdjax.metrics.ranking import Rankings, Relevance, Ties
+from spdjax.metrics.ranking import Rankings, Relevance
+from spdjax.metrics.ties import Ties
 
 
 class Score(float):
