@@ -4,6 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import lax
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray, UInt8
@@ -16,6 +17,7 @@ from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
+from spdjax.threads import parallel_map, slices
 
 SAMPLE = 10_000
 START_POINTS = 10
@@ -55,11 +57,14 @@ class SphericalHashing(VectorEncoder):
         moved, losses = _start(start_key, train.x, bits), []
         for _ in range(rounds):
             pivots = moved
-            radii, moved, loss, converged = _balance(train.x, pivots)
+            squared = _squared_distances(pivots, train.x)
+            limits = _medians(np.asarray(squared))
+            moved, loss, converged = _balance(pivots, squared, limits)
             losses.append(loss)
             if converged:
                 break
-        return SphericalHashing(train.mean, pivots, radii, plain_hamming), Rounds(losses, converged)
+        spheres = SphericalHashing(train.mean, pivots, jnp.sqrt(limits), plain_hamming)
+        return spheres, Rounds(losses, converged)
 
     def query(self, x: Vectors) -> Hamming | SphericalHamming:
         return (Hamming if self.plain_hamming else SphericalHamming)(self.encode(x))
@@ -76,41 +81,39 @@ def _start(key: PRNGKeyArray, x: Centred, bits: int) -> Float32[Array, "bits col
     return lax.map(lambda rows: x[rows].mean(0), draws)
 
 
+_squared_distances = jax.jit(squared_distances)
+
+
 @jax.jit
 def _balance(
-    x: Centred, pivots: Float32[Array, "bits columns"]
-) -> tuple[Float32[Array, " bits"], Float32[Array, "bits columns"], Array, Bool[Array, ""]]:
-    """The radii that halve the rows, the pivots' next places, the loss, and whether to stop."""
-    bits = len(pivots)
-    squared = squared_distances(pivots, x)
-    limits = _medians(squared)
+    pivots: Float32[Array, "bits columns"],
+    squared: Float32[Array, "bits rows"],
+    limits: Float32[np.ndarray, " bits"],
+) -> tuple[Float32[Array, "bits columns"], Array, Bool[Array, ""]]:
+    """The pivots' next places, the loss, and whether to stop."""
+    bits, rows = squared.shape
     inside = (squared <= limits[:, None]).astype(jnp.float32)
     pairs = ~jnp.eye(bits, dtype=bool)
-    excess = jnp.where(pairs, matmul(inside, inside.T) / (len(x) / 4) - 1, 0)
+    excess = jnp.where(pairs, matmul(inside, inside.T) / (rows / 4) - 1, 0)
     forces = (excess.sum(1, keepdims=True) * pivots - matmul(excess, pivots)) / (2 * bits)
     loss, deviation = jnp.nan_to_num(
         jnp.stack([abs(excess).mean(where=pairs), excess.std(where=pairs)])
     )
     converged = (loss <= MEAN_TOLERANCE) & (deviation <= DEVIATION_TOLERANCE)
-    return jnp.sqrt(limits), pivots + forces, loss, converged
+    return pivots + forces, loss, converged
 
 
-def _medians(values: Float32[Array, "bits rows"]) -> Float32[Array, " bits"]:
-    """For each line, a value in the gap that splits it most evenly. Bisection beats a sort."""
+def _medians(values: Float32[np.ndarray, "bits rows"]) -> Float32[np.ndarray, " bits"]:
+    """For each line, a value in the gap that splits it most evenly. XLA's sort is far slower."""
 
-    def count(limits: Array) -> Array:
-        return (values <= limits[:, None]).sum(1, dtype=jnp.float32)
+    def of_lines(lines: slice) -> np.ndarray:
+        half = values.shape[1] // 2
+        parted = np.partition(values[lines], half)
+        below, above = parted[:, :half].max(1), parted[:, half]
+        for line in np.flatnonzero(below == above):  # equal values lie on both sides of the middle
+            levels, counts = np.unique(parted[line], return_counts=True)
+            cut = abs(counts.cumsum() - half).argmin()
+            below[line], above[line] = levels.take([cut, cut + 1], mode="clip")
+        return (below + above) / 2
 
-    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, high = bounds
-        middle = (low + high) / 2
-        enough = count(middle) >= half
-        return jnp.where(enough, low, middle), jnp.where(enough, middle, high)
-
-    half = values.shape[1] / 2
-    # By Markov's inequality, the median is at most twice the mean.
-    low, high = lax.fori_loop(0, 24, halve, (jnp.zeros_like(values[:, 0]), 2 * values.mean(1)))
-    cuts = jnp.where(half - count(low) < count(high) - half, low, high)[:, None]
-    below = jnp.where(values <= cuts, values, 0).max(1)
-    above = jnp.where(values > cuts, values, values.max(1, keepdims=True)).min(1)
-    return (below + above) / 2
+    return np.concatenate(parallel_map(of_lines, slices(len(values), 32)))
