@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.timing import Options
 from spdjax import devices
+from spdjax.arguments import ACCELERATORS
 
 _NOT_SUITES = {
     "__main__",
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; by default all")
     parser.add_argument("--quick", action="store_true", help="fewer and smaller rows")
     parser.add_argument("--data", type=Path, help="the folder of real sets; else synthetic ones")
-    parser.add_argument("--accelerator", choices=devices.ACCELERATORS, default="auto")
+    parser.add_argument("--accelerator", choices=ACCELERATORS, default="auto")
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
     args = parser.parse_args()
     if unknown := set(args.suites) - set(suites):

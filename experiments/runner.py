@@ -13,6 +13,7 @@ from experiments.download import locate
 from experiments.experiment import Experiment, resplit, synthesise
 from experiments.methods import METHODS
 from spdjax import data, devices, storage
+from spdjax.arguments import ACCELERATORS
 from spdjax.cli.parser import fraction, positive, whole
 from spdjax.data.identity import digests
 
@@ -45,7 +46,7 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
     add("--equalize", action="store_true", help="equalise each picture's histogram")
     add("--frames-axis", choices=("first", "last"), help="where arrays hold their frames")
     add("--train-share", type=fraction, default=experiment.train_share, help="split at random")
-    add("--accelerator", choices=devices.ACCELERATORS, default="auto")
+    add("--accelerator", choices=ACCELERATORS, default="auto")
     add(
         "--methods",
         nargs="+",

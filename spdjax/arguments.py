@@ -1,6 +1,8 @@
-"""Checks of plain arguments."""
+"""Choices and checks of plain arguments, without JAX."""
 
 from numbers import Integral
+
+ACCELERATORS = ("auto", "cpu", "gpu", "tpu")
 
 
 def require_positive(**counts: int) -> None:

@@ -9,8 +9,6 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-ACCELERATORS = ("auto", "cpu", "gpu", "tpu")
-
 
 def select(accelerator: str) -> jax.Device:
     """Make `accelerator` JAX's default device, and return it. An absent one is an error."""

@@ -14,6 +14,7 @@ from experiments.hashing import outputs
 from experiments.hashing.problem import Problem, load, true_neighbors
 from experiments.hashing.sweep import METHODS, RECALL_AT, score
 from spdjax import devices
+from spdjax.arguments import ACCELERATORS
 from spdjax.progress import track
 from spdjax.storage import replacing
 
@@ -95,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--queries", type=count, default=1000, help="the most queries (%(default)s)")
     add("--seed", type=int, default=0)
     add("--out", type=Path, default=Path("results/hashing"), help="default: %(default)s")
-    add("--accelerator", choices=devices.ACCELERATORS, default="auto")
+    add("--accelerator", choices=ACCELERATORS, default="auto")
     return parser
 
 

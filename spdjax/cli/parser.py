@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
+from spdjax.arguments import ACCELERATORS
 from spdjax.report.text import printable
 
 _ABOUT = """Classify and search videos and sets of photos.
@@ -39,7 +40,7 @@ def build() -> Parser:
         add("--json", action="store_true", help="print one JSON object")
         add(
             "--accelerator",
-            choices=("auto", "cpu", "gpu", "tpu"),
+            choices=ACCELERATORS,
             default="auto",
             help="where to compute; one that is absent is an error (default: auto)",
         )
