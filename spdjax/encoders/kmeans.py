@@ -85,7 +85,7 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
         weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)
         inputs, like = lax.stop_gradient([x, weights]), jax.eval_shape(lambda x: x[..., 0], x)
         sizes = -(-len(x) // (2 * lanes.WIDTH)), *x.shape, norms.shape[1]
-        (cells,) = lanes.call("spdjax.encoders.kernels:nearest", inputs, [like], *sizes)
+        (cells,) = lanes.call("centroids:nearest", inputs, [like], *sizes)
         return cells.astype(jnp.int32)
 
     if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:

@@ -30,8 +30,7 @@ def table(
         inputs = _INPUTS[metric](stacks[0], stacks[-1])
         parts = -(-m // lanes.ROWS) * -(-n // lanes.WIDTH)
         like = jax.eval_shape(lambda a, b: a[:, :1, 0] + b[:, 0, 0], stacks[0], stacks[-1])
-        kernel = f"spdjax.linalg.lanes.pairs:{metric}"
-        (squares,) = lanes.call(kernel, inputs, [like], parts, n, d, m, within)
+        (squares,) = lanes.call(f"pairs:{metric}", inputs, [like], parts, n, d, m, within)
         return tiles.mirrored(squares) if within else squares
 
     return lax.platform_dependent(*stacks, cpu=differentiated_as(plain, on_cpu), default=plain)

@@ -62,7 +62,7 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
         if not alike or not in_lanes(count, d, widest):  # a kernel checks nothing itself
             return otherwise(*xs)
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
-        name = f"spdjax.linalg.lanes.kernels:{fn.__name__.lstrip('_')}"
+        name = f"kernels:{fn.__name__.lstrip('_')}"
         parts = -(-count // lanes.WIDTH)
         return jax.tree.unflatten(tree, lanes.call(name, list(xs), outputs, parts, count, d))
 

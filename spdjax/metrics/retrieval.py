@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from spdjax.arguments import require_positive
 from spdjax.metrics.ranking import Rankings, Relevance
-from spdjax.metrics.ties import Ties
+from spdjax.metrics.ties import Ties, count_rows
 
 
 class Score(float):
@@ -109,8 +109,7 @@ def precision_within(
         for tile, relevant, own in rankings.tiles(block):
             near = tile <= radius
             near[own] = relevant[own] = False
-            packed = [np.packbits(mask, -1) for mask in (near & relevant, near, relevant)]
-            counts += np.bitwise_count(packed).sum(-1)
+            counts += [count_rows(mask) for mask in (near & relevant, near, relevant)]
         return counts
 
     counts = np.hstack(rankings.map_blocks(count))

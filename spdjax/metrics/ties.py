@@ -26,6 +26,11 @@ class Ties(NamedTuple):
         return running - running[np.searchsorted(self.query, self.query)]
 
 
+def count_rows(mask: Relevant) -> Int[np.ndarray, " queries"]:
+    """`mask.sum(1)`, several times sooner."""
+    return np.bitwise_count(np.packbits(mask, -1)).sum(1, np.intp)
+
+
 def from_counts(
     size: Int[np.ndarray, "queries groups"], hits: Int[np.ndarray, "queries groups"]
 ) -> Ties:
@@ -68,5 +73,5 @@ def _leading(distances: Distances, relevant: Relevant, depth: int) -> Ties:
         for some in (bins, bins[relevant.take(near)])
     )
     size[:, -1] = width - size.sum(1)
-    hits[:, -1] = np.bitwise_count(np.packbits(relevant, -1)).sum(1, np.intp) - hits.sum(1)
+    hits[:, -1] = count_rows(relevant) - hits.sum(1)
     return from_counts(size, hits)

@@ -30,10 +30,10 @@ def available() -> bool:
 
 
 def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> Any:
-    """Arrays like `outputs` from a `kernel` named "module:function". See `bridge`."""
+    """Arrays like `outputs` from a `kernel` named "module:function" here. See `bridge`."""
     from spdjax.linalg.lanes import bridge
 
     with _registering:  # XLA refuses a second target of one name
-        target = bridge.register(pkgutil.resolve_name(kernel), inputs[0].dtype.name)
+        target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)
     words = np.array(sizes, np.int64).view(np.int32)  # JAX may have no 64-bit type
     return jax.ffi.ffi_call(target, outputs, vmap_method="sequential")(words, *inputs)

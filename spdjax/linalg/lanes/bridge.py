@@ -16,10 +16,9 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic
 
 from spdjax.compiling import cached
-from spdjax.linalg.lanes.vectors import routine
+from spdjax.linalg.lanes.vectors import instruction, routine
 
 _VERSION = 0, 3
 _ASKS_FOR_METADATA = 1  # XLA_FFI_Extension_Metadata
@@ -32,7 +31,6 @@ _BUFFERS = _REQUEST + 5
 _WORD = types.int64
 _malloc: Any = types.ExternalFunction("malloc", _WORD(_WORD))
 _free: Any = types.ExternalFunction("free", types.void(_WORD))
-_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 _alive: list[Any] = []  # the machine code that XLA points to
 
 
@@ -116,7 +114,7 @@ def _release(shared: int) -> None:
         _free(shared)
 
 
-@_intrinsic
+@instruction
 def _at(_: Any, address: Any, kind: Any) -> Any:
     """A pointer to values of this kind."""
     pointer = types.CPointer(kind.instance_type)
@@ -127,7 +125,7 @@ def _at(_: Any, address: Any, kind: Any) -> Any:
     return pointer(_WORD, kind), emit
 
 
-@_intrinsic
+@instruction
 def _add(_: Any, address: Any, amount: Any) -> Any:
     """Add to a word atomically, and return what it held."""
 
@@ -138,7 +136,7 @@ def _add(_: Any, address: Any, amount: Any) -> Any:
     return _WORD(_WORD, _WORD), emit
 
 
-@_intrinsic
+@instruction
 def _call(_: Any, address: Any, words: Any) -> Any:
     """Call a C function of these words."""
     words = types.UniTuple(_WORD, len(words))

@@ -1,6 +1,5 @@
 """Moves between 16 matrices in memory and one matrix of lanes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -8,13 +7,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from spdjax.linalg.lanes import WIDTH
 from spdjax.linalg.lanes.products import BLOCK
-from spdjax.linalg.lanes.vectors import routine
-
-_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
+from spdjax.linalg.lanes.vectors import instruction, routine
 
 
 @routine
@@ -84,7 +80,7 @@ def scatter(packed: np.ndarray, flat: Any, places: np.ndarray, offset: int) -> N
         _transpose(flat, places, offset, packed, min(j, size - WIDTH), True)
 
 
-@_intrinsic(prefer_literal=True)
+@instruction(prefer_literal=True)
 def _transpose(_: Any, flat: Any, places: Any, offset: Any, packed: Any, j: Any, out: Any) -> Any:
     """Move the 16 × 16 block at packed[j] in, or `out`, through the registers."""
 

@@ -59,7 +59,7 @@ def stein(buffers: Any, sizes: Any, part: int) -> None:
         return
     a, a_pivots = numba.carray(buffers[0], (last, d, d)), numba.carray(buffers[1], (last, d))
     b, values = as_lanes(load(x, n, d, group, True)), scratch(2, d, x)
-    middle, work = as_lanes(load(x, n, d, group, True)), as_lanes(values)
+    middle, work = as_lanes(square(d, x)), as_lanes(values)
     gather(buffers[3], starts(group, n, d), 0, values[0])
     for row in range(first, last):
         for i in range(d):

@@ -38,13 +38,13 @@ def block(a: np.ndarray, b: np.ndarray, i: int, j: int, count: int) -> tuple:
     p = q = r = s = (zero, zero, zero, zero)
     for k in range(count):
         column = b[j, k], b[j + 1, k], b[j + 2, k], b[j + 3, k]
-        p, q = _plus(p, a[i, k], column), _plus(q, a[i + 1, k], column)
-        r, s = _plus(r, a[i + 2, k], column), _plus(s, a[i + 3, k], column)
+        p, q = plus(p, a[i, k], column), plus(q, a[i + 1, k], column)
+        r, s = plus(r, a[i + 2, k], column), plus(s, a[i + 3, k], column)
     return p, q, r, s
 
 
 @routine
-def _plus(t: tuple, x: Any, y: tuple) -> tuple:
+def plus(t: tuple, x: Any, y: tuple) -> tuple:
     return t[0] + x * y[0], t[1] + x * y[1], t[2] + x * y[2], t[3] + x * y[3]
 
 

@@ -18,7 +18,7 @@ from spdjax.linalg.lanes import WIDTH
 routine: Callable[[Any], Any] = numba.njit(  # type: ignore[call-overload]
     error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
-_intrinsic: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
+instruction: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the first argument
 
 
 class Lanes(types.Type):
@@ -92,12 +92,12 @@ _elementwise(maximum, lambda builder, x, y: _call("maxnum", builder, x, y))
 _elementwise(operator.gt, _exceeds)  # 1 or 0 in each lane
 
 
-@_intrinsic
+@instruction
 def sqrt(_: Any, x: Lanes) -> Any:
     return x(x), lambda context, builder, signature, values: _call("sqrt", builder, *values)
 
 
-@_intrinsic
+@instruction
 def binade(_: Any, x: Any) -> Any:
     """The greatest power of two up to |x|, by which scaling is exact."""
 
@@ -109,7 +109,7 @@ def binade(_: Any, x: Any) -> Any:
     return x(x), emit
 
 
-@_intrinsic
+@instruction
 def where(_: Any, condition: Lanes, x: Lanes, y: Lanes) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         return builder.select(_nonzero(builder, values[0]), *values[1:])
@@ -117,7 +117,7 @@ def where(_: Any, condition: Lanes, x: Lanes, y: Lanes) -> Any:
     return x(condition, x, y), emit
 
 
-@_intrinsic
+@instruction
 def any_lane(_: Any, condition: Lanes) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         mask = builder.bitcast(_nonzero(builder, *values), ir.IntType(WIDTH))
@@ -130,7 +130,7 @@ def _nonzero(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return builder.fcmp_ordered("!=", x, x.type(0))
 
 
-@_intrinsic
+@instruction
 def as_lanes(_: Any, array: Any) -> Any:
     """A view of a contiguous array (..., 16) as lanes (...)."""
     view = types.Array(Lanes(array.dtype), array.ndim - 1, "C", aligned=False)

@@ -1,7 +1,4 @@
-"""The CPU's search for nearest centroids, which keeps the scores in registers.
-
-XLA calls it through `linalg.lanes.bridge`, with one row in each lane.
-"""
+"""A kernel that finds nearest centroids, with one row in each lane: see `bridge`."""
 
 from typing import Any
 
@@ -9,6 +6,7 @@ import numpy as np
 
 from spdjax.linalg.lanes import WIDTH
 from spdjax.linalg.lanes.packing import gather, scratch, starts
+from spdjax.linalg.lanes.products import plus
 from spdjax.linalg.lanes.vectors import as_lanes, routine, where
 
 
@@ -43,12 +41,8 @@ def nearest(buffers: Any, sizes: Any, part: int) -> None:
 @routine
 def _add(sums: Any, x: Any, weights: Any, at: int, step: int) -> Any:
     """Four sums, each plus `x` times its own weight."""
-    return (
-        sums[0] + x * weights[at],
-        sums[1] + x * weights[at + step],
-        sums[2] + x * weights[at + 2 * step],
-        sums[3] + x * weights[at + 3 * step],
-    )
+    four = weights[at], weights[at + step], weights[at + 2 * step], weights[at + 3 * step]
+    return plus(sums, x, four)
 
 
 @routine
