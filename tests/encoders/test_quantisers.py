@@ -36,15 +36,15 @@ def error(encoder, x):
     return np.square(encoder.decode(encoder.encode(x)) - x).sum(1).mean()
 
 
-@pytest.mark.parametrize("width", [1, 2, 40, 257])
+@pytest.mark.parametrize(("width", "rtol"), [(1, 1e-7), (2, 1e-7), (40, 1e-7), (257, 1e-6)])
 @pytest.mark.parametrize("scale", [1e-10, 1e10])
-def test_cells_are_the_nearest_centroids(rng, width, scale):
+def test_cells_are_the_nearest_centroids(rng, width, rtol, scale):
     x, centroids = rng.normal(size=(300, 3, width)), rng.normal(size=(3, 256, width))
     cells = np.asarray(jax.jit(kmeans.assign)(x * scale, centroids * scale))
     for block in range(3):
         squared = cdist(x[:, block], centroids[block], "sqeuclidean")
         found = squared[range(300), cells[:, block]]
-        np.testing.assert_allclose(found, squared.min(1), rtol=1e-6, atol=1e-5)
+        np.testing.assert_allclose(found, squared.min(1), rtol=rtol, atol=1e-5)
 
 
 def test_the_accelerators_branches_agree_with_the_cpus(rng, monkeypatch):

@@ -9,7 +9,7 @@ from experiments import afew, bbt, compare, eth80, methods, runner
 from experiments.experiment import Shape, resplit, synthesise
 from spdjax import data
 
-SMALL = replace(afew.EXPERIMENT, shape=Shape(16, 16, 3, 6, 8), url=None)
+SMALL = replace(afew.EXPERIMENT, shape=Shape(16, 16, 3, 12, 5), url=None)
 
 
 @pytest.fixture
@@ -39,10 +39,10 @@ def fitted(monkeypatch):
 
 
 def test_all_methods_fill_both_tables(run, capsys, tmp_path):
-    results = run("--synthetic --methods all --epochs 2 --bits 16 --dims 6 4 --seed 3")
+    results = run("--synthetic --methods all --epochs 2 --bits 16 --dims 12 8 6 --seed 3")
     assert list(results["summary"]) == list(methods.METHODS)
     (paper,) = results["runs"]["spdhnet"]
-    assert paper["settings"] == {"seed": 3, "dims": [6, 4], "epochs": 2, "bits": 16}
+    assert paper["settings"] == {"seed": 3, "dims": [12, 8, 6], "epochs": 2, "bits": 16}
     assert paper["details"]["learning_rate"] == 0.01
     assert paper["bytes"] == 32 * 2
     assert all(0 < runs[0]["map"] <= 1 for runs in results["runs"].values())
