@@ -35,8 +35,7 @@ def pairwise(
     inner = matmul(features, features.T)
     pairs = ~jnp.tri(len(features), dtype=bool)
     if mask is not None:
-        mask = jnp.asarray(mask, bool)
-        pairs &= mask[:, None] & mask
+        pairs = pairs * jnp.outer(jnp.asarray(mask), jnp.asarray(mask))
     terms = jax.nn.softplus(jnp.where(labels[:, None] == labels, -inner, inner))
     return _reduce(terms, pairs, reduction)
 
@@ -53,7 +52,8 @@ def quantisation(
 def _reduce(terms: Array, mask: Array | None, reduction: Reduction) -> Float[Array, ""]:
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}")
-    mask = None if mask is None else jnp.asarray(mask, bool)
+    if mask is not None:  # numbers in place of true weigh the terms
+        terms, mask = terms * jnp.asarray(mask, terms.dtype), jnp.asarray(mask, bool)
     total = jnp.sum(terms, where=mask)
     count = terms.size if mask is None else jnp.maximum(jnp.sum(mask, dtype=terms.dtype), 1)
     return total if reduction == "sum" else total / count

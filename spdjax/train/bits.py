@@ -41,8 +41,9 @@ def content(
     scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
     weights = np.zeros((count, bits))
     if bits and scores.any():
-        members = labels[:, None] == np.unique(labels)
-        residuals = scores - members @ (members.T @ scores / members.sum(0)[:, None])
+        members = (labels[:, None] == np.unique(labels)) * np.sqrt(components.weights)[:, None]
+        members /= np.linalg.norm(members, axis=0)
+        residuals = scores - members @ (members.T @ scores)
         values, vectors = np.linalg.eigh(residuals.T @ residuals)
         floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
         whitening = (vectors / np.sqrt(values + floor)) @ vectors.T

@@ -59,6 +59,7 @@ class Keeper:
 
 def _fingerprint(share: Share, settings: dict) -> str:
     digest = hashlib.sha256(json.dumps([settings, share.classes.tolist()]).encode())
-    digest.update(share.labels.data)
+    for column in (share.labels, share.weights, share.groups):
+        digest.update(b"" if column is None else column.data)
     digest.update(digests(share.sets).data)
     return "".join(map(str, share.gather(np.array(digest.hexdigest()))))

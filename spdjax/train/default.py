@@ -23,6 +23,7 @@ from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 from spdjax.train.short import ShortSets
 from spdjax.train.trials import best_trial
+from spdjax.train.validation import Folds
 
 _TRIAL_SETS = 1024  # on which settings are compared, and the content bits are fitted
 _STEPS, _LEAST_EPOCHS = 400, 20
@@ -98,10 +99,9 @@ class DefaultRecipe(Recipe):
         def finish(trained: _Classifier) -> KernelNetwork:
             return start.network.replace(classifier=start.network.classifier.then(trained.layer))
 
-        chosen = {
+        chosen = start.chosen | {
             "dims": network.embedding.projection.shape,
             "epochs": epochs,
-            "sharpness": start.sharpness,
             "class_bits": network.centres.shape[1],
         }
         model = _Classifier(start.layer)
@@ -112,7 +112,9 @@ class DefaultRecipe(Recipe):
         of_frames = isinstance(sets, data.ImageSets)
         width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
         tried = share.sample(max(min(_TRIAL_SETS, self.anchors), 4 * classes), seed)
-        trial = best_trial(share, tried, width, self.keep_mean and of_frames, self.sharpness)
+        groups = np.arange(len(tried)) if share.groups is None else share.groups[tried]
+        folds = Folds.of(share.labels[tried], groups)
+        trial = best_trial(share, tried, folds, width, self.keep_mean and of_frames, self.sharpness)
         short = ShortSets.fit(share, tried, trial, seed) if of_frames else None
 
         class_bits = self.class_bits
@@ -124,11 +126,18 @@ class DefaultRecipe(Recipe):
         # The anchors are the tried sets, then other sets while there is room.
         others = np.setdiff1d(share.sample(self.anchors, seed), tried)
         z = np.concatenate([trial.z, share.collect(trial.embedding.of, others)])
-        labels = share.labels[np.concatenate([tried, others])]
-        kernel, projection, layer, stiffness = trial.extended(z, labels)
+        rows = np.concatenate([tried, others])
+        kernel, projection, layer, stiffness = trial.extended(
+            z, share.labels[rows], share.weights[rows]
+        )
         network = KernelNetwork(trial.embedding, kernel, projection, centres, content, short)
         network, layer = jax.tree.map(lambda a: np.asarray(a, z.dtype), (network, layer))
-        return Start(network, layer, stiffness, trial.ridge.gain, trial.sharpness)
+        chosen = {
+            "sharpness": trial.sharpness,
+            "validation_accuracy": trial.ridge.accuracy,
+            "validation_groups": folds.count,
+        }
+        return Start(network, layer, stiffness, trial.ridge.gain, chosen)
 
 
 class Start(Record):
@@ -138,7 +147,7 @@ class Start(Record):
     layer: Affine
     stiffness: Float[np.ndarray, " components"]
     gain: float
-    sharpness: float
+    chosen: dict[str, Any]  # for the model's settings
 
 
 class _Classifier(struct.PyTreeNode):

@@ -34,10 +34,10 @@ class Embedding(Record):
         origin = None
         if mean_weight is not None:
             means = share.collect(lambda s: data.map_pooled(_mean_frame, s, keep_mean=True), rows)
-            origin = means.mean(0, np.float64).astype(means.dtype)
+            origin = np.average(means, 0, share.weights[rows]).astype(means.dtype)
         blank = cls(None, origin, mean_weight or 0.0)  # type: ignore[arg-type]
         shape, log_trace, count = _sums(blank, share, rows)
-        basis = _whitening(shape / max(count, 1), width) * np.exp(-log_trace / max(count, 1) / 2)
+        basis = _whitening(shape / (count or 1), width) * np.exp(-log_trace / (count or 1) / 2)
         return blank.replace(projection=jax.device_put(basis))
 
     @property
@@ -81,28 +81,30 @@ def _mean_frame(x: linalg.Factored) -> Float[Array, "... d"]:
 
 
 def _sums(embedding: Embedding, share: Share, rows: np.ndarray) -> list[np.ndarray]:
-    """Over the sets with a trace, in all processes: Σ X / tr X, Σ log tr X, and their number."""
+    """Over the sets with a trace, in all processes: Σ w·X / tr X, Σ w·log tr X, and Σ w."""
     d = share.sets.features
     totals = [np.zeros((d, d)), np.zeros(()), np.zeros(())]
-    for part in share.parts(rows):
+    for part, weights in share.parts(rows):
         for batch, x in pooled_batches(part, keep_mean=embedding.keep_mean):
-            sums = jax.device_get(_batch_sums(embedding, x, len(batch)))
+            padded = np.pad(weights[batch], (0, len(x[1]) - len(batch)))
+            sums = jax.device_get(_batch_sums(embedding, x, padded))
             totals = [np.asarray(total + new) for total, new in zip(totals, sums, strict=True)]
     return [np.sum(share.gather(total), 0) for total in totals]
 
 
 @jax.jit
-def _batch_sums(embedding: Embedding, x: Pooled, count: int) -> tuple[Array, Array, Array]:
+def _batch_sums(embedding: Embedding, x: Pooled, weights: Array) -> tuple[Array, Array, Array]:
     x = embedding.moments(x)
     trace = linalg.trace(x)
-    used = (jnp.arange(len(trace)) < count) & (trace > 0)
-    weights = jnp.where(used, 1 / trace, 0)
+    used = trace > 0
+    log_trace, total = jnp.sum(weights * jnp.log(trace), where=used), weights.sum(where=used)
+    weights = jnp.where(used, weights / trace, 0)
     if isinstance(x, linalg.Factored):
         rows = (x.factor * jnp.sqrt(weights)[:, None, None]).reshape(-1, linalg.width(x))
         shape = linalg.dense(linalg.Factored(rows, jnp.sum(weights * x.shift)))
     else:
         shape = jnp.sum(weights[:, None, None] * x.matrix, 0)
-    return shape, jnp.log(trace).sum(where=used), used.sum()
+    return shape, log_trace, total
 
 
 def _whitening(mean: Float[np.ndarray, "d d"], width: int) -> Float[np.ndarray, "d k"]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Bool, Int
+from jaxtyping import Float, Int
 
 from spdjax import data, devices, linalg
 from spdjax.data.factoring import factored
@@ -28,7 +28,7 @@ class Source(NamedTuple):
 class Batch(NamedTuple):
     rows: Int[Any, "*steps slots"] | None  # of the inputs; None if they are this batch alone
     labels: Int[Any, "*steps slots"]
-    mask: Bool[Any, "*steps slots"]  # false for padding
+    mask: Float[Any, "*steps slots"]  # each set's weight, and 0 for padding
 
 
 def array_source(x: Any) -> Source:
@@ -77,7 +77,8 @@ class Feed:
         share, mesh = self.share, self.share.mesh
         rows = self._rows(np.random.default_rng([self.seed, epoch]).permutation(len(share.labels)))
         rows, mask = np.maximum(rows, 0), rows >= 0
-        labels = share.labels[rows + share.starts[share.process]]
+        among_all = rows + share.starts[share.process]
+        labels, mask = share.labels[among_all], np.float32(share.weights[among_all] * mask)
 
         def spread(batch: Batch) -> Batch:  # `jit` moves small arrays quicker than `place`
             return batch if mesh is None else place(batch, mesh, axis=1)

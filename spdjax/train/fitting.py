@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh
+from numpy.typing import ArrayLike
 
 from spdjax import data, linalg
 from spdjax.progress import spinner
@@ -33,6 +34,8 @@ def fit(
     sets: data.SetsLike,
     labels: Any = None,
     *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     bits: int = 64,
     recipe: str = "default",
     dims: Sequence[int] | None = None,
@@ -48,6 +51,11 @@ def fit(
     Args:
         sets: `ImageSets`, `Matrices`, or an array of SPD matrices (n, d, d).
         labels: A number or a string for each set. By default, `sets.labels`.
+        sample_weight: How much each set counts. Only the ratios matter, and a set of weight 0 is
+            left out altogether.
+        groups: A number or a string for each set that names its source, such as a video or a
+            subject. The default recipe chooses its settings by leaving one source out at a time.
+            By default, `sets.groups`, or else the near-duplicates that it finds.
         bits: The length of a code.
         recipe: "default", "paper" for the published SPDHNet, or "spdnet", which makes no codes.
         dims: The width of the input, then that after each BiMap. By default they follow the data.
@@ -67,7 +75,8 @@ def fit(
         raise ValueError(
             f"dims must start at the sets' {sets.features} features, not {chosen.dims}"
         )
-    share = Share.of(sets, labels, None if mesh is None else _line(mesh))
+    share = Share.of(sets, labels, None if mesh is None else _line(mesh), sample_weight, groups)
+    sets = share.sets
     record = {"recipe": recipe, "seed": int(seed), **dataclasses.asdict(chosen)}
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):

@@ -59,6 +59,14 @@ class SetHasher(Record):
         self, sets: data.SetsLike, mesh: Mesh | None = None
     ) -> Float[np.ndarray, "n classes"]:
         """The probability of each of `classes`."""
+        logits = self.decision_function(sets, mesh)
+        odds = np.exp(logits - logits.max(-1, keepdims=True))
+        return odds / odds.sum(-1, keepdims=True)
+
+    def decision_function(
+        self, sets: data.SetsLike, mesh: Mesh | None = None
+    ) -> Float[np.ndarray, "n classes"]:
+        """The logit of each of `classes`. Their softmax is `predict_proba`."""
         return self._outputs(sets, mesh)[1]
 
     def features(self, sets: data.SetsLike, mesh: Mesh | None = None) -> Float[np.ndarray, "n _"]:
@@ -127,4 +135,4 @@ def _placed(network: Network, device: jax.Device) -> Network:
 @devices.program
 def _apply(network: Network, x: Pooled) -> tuple[Array, Array]:
     out = network(x)
-    return out.features, jax.nn.softmax(out.logits)
+    return out.features, out.logits

@@ -87,7 +87,7 @@ def steps(
     batches: Batch,
     mesh: Mesh | None = None,
 ) -> tuple[Any, optax.OptState, Float[Array, " 2"]]:
-    """Take a step on each batch. Also returns the summed loss and the number of right answers."""
+    """Take a step on each batch. Also returns the summed loss and the weight of right answers."""
 
     def forward(model: Any, x: Any) -> nn.Output:
         return model(x)
@@ -101,14 +101,14 @@ def steps(
     def loss(model: Any, batch: Batch) -> tuple[Array, Array]:
         x = inputs if batch.rows is None else jax.tree.map(lambda a: a[batch.rows], inputs)
         out = forward(model, x)
-        right = jnp.sum(jnp.argmax(out.logits, -1) == batch.labels, where=batch.mask)
+        right = jnp.sum(batch.mask, where=jnp.argmax(out.logits, -1) == batch.labels)
         return objective.loss(model, out, batch), right
 
     def step(weights: tuple[Any, Any], batch: Batch) -> tuple[tuple[Any, Any], Array]:
         model, optimiser = weights
         (value, right), gradient = jax.value_and_grad(loss, has_aux=True)(model, batch)
         updates, optimiser = objective.optimiser().update(gradient, optimiser, model)
-        sums = jnp.stack([value * batch.mask.sum(), right])
+        sums = jnp.stack([value * jnp.sum(batch.mask > 0), right])
         return (optax.apply_updates(model, updates), optimiser), sums
 
     (model, optimiser), sums = lax.scan(step, (model, optimiser), batches)

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from spdjax import data, processes
-from spdjax.data.labels import checked_labels
+from spdjax.data.labels import weighted_sets
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,34 @@ class Share:
     mesh: Mesh | None
     classes: Shaped[np.ndarray, " classes"]
     labels: Int[np.ndarray, " n"]  # positions in `classes`
+    weights: Float[np.ndarray, " n"]  # above 0, with a mean of 1
+    groups: Int[np.ndarray, " n"] | None  # the source of each set, if the sources are known
     starts: Int[np.ndarray, " processes+1"]
 
     @classmethod
-    def of(cls, sets: data.Sets, labels: Any, mesh: Mesh | None) -> Self:
-        parts = _gather(checked_labels(sets, labels), mesh)
-        classes, positions = np.unique(np.concatenate(parts), return_inverse=True)
+    def of(
+        cls,
+        sets: data.Sets,
+        labels: Any,
+        mesh: Mesh | None,
+        weights: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """The sets whose weight is above 0. The others are dropped before anything reads them."""
+        sets, labels, weights, groups = weighted_sets(sets, labels, weights, groups)
+        parts = _gather(labels, mesh)
+        classes, labels = np.unique(np.concatenate(parts), return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"training needs 2 classes or more, but found {classes.tolist()}")
-        return cls(
-            sets, mesh, classes, positions.astype(np.int32), np.cumsum([0, *map(len, parts)])
-        )
+        weights = np.concatenate(_gather(weights, mesh))
+        weights = np.maximum(weights / weights.max(), np.finfo(np.float32).tiny)
+        groups = np.concatenate(_gather(labels[:0] if groups is None else groups, mesh))
+        if len(groups) not in (0, len(labels)):
+            raise ValueError("only some processes gave groups: give them in all, or in none")
+        groups = np.unique(groups, return_inverse=True)[1] if len(groups) else None
+        starts = np.cumsum([0, *map(len, parts)])
+        weights /= weights.mean()
+        return cls(sets, mesh, classes, labels.astype(np.int32), weights, groups, starts)
 
     @property
     def alone(self) -> bool:
@@ -53,14 +70,16 @@ class Share:
         """Those of `rows` that this process holds, as positions in `sets`."""
         return rows[self.owners(rows) == self.process] - self.starts[self.process]
 
-    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[data.Sets]:
-        """This process's sets among `rows`, in copies of a bounded size."""
+    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[tuple[data.Sets, np.ndarray]]:
+        """This process's sets among `rows`, in copies of a bounded size, and their weights."""
         own, size = self.own(rows), max(2**26 // self.sets[0].size, 1)
-        return (self.sets.take(own[start : start + size]) for start in range(0, len(own), size))
+        for start in range(0, len(own), size):
+            part = own[start : start + size]
+            yield self.sets.take(part), self.weights[part + self.starts[self.process]]
 
     def collect(self, fn: Callable[[data.Sets], np.ndarray], rows: np.ndarray) -> np.ndarray:
         """`fn` of the sets at ascending `rows`, wherever they are held."""
-        results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
+        results = [fn(part) for part, _ in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
         return np.concatenate(self.gather(np.concatenate(results)))
 
     def sample(self, count: int, seed: int) -> Int[np.ndarray, " m"]:

@@ -28,7 +28,8 @@ class ShortSets(Record):
         excerpts = [_excerpt(share.sets[row], [seed, first + row]) for row in own or [0]]
         z = trial.embedding.of(data.ImageSets.from_arrays(excerpts))[: len(own)]
         z = np.concatenate([trial.z, *share.gather(z)])
-        kernel, projection, layer, _ = trial.extended(z, np.tile(share.labels[tried], 2))
+        twice = np.tile(tried, 2)
+        kernel, projection, layer, _ = trial.extended(z, share.labels[twice], share.weights[twice])
         lengths = np.concatenate(share.gather(np.array([len(frames) for frames in share.sets])))
         on_excerpts = kernel.replace(anchors=kernel.anchors[len(tried) :])
         return cls(2 / 3 * np.quantile(lengths, 0.05), on_excerpts, projection.then(layer))

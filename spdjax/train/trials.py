@@ -1,4 +1,4 @@
-"""The default recipe's choice of embedding and kernel, by leave-one-out on the training sets."""
+"""The default recipe's choice of embedding and kernel, by cross-validation on the training sets."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from spdjax.train.embedding import Embedding
-from spdjax.train.kernel import Affine, Components, Kernel, Ridge, best_ridge
+from spdjax.train.kernel import Affine, Components, Kernel
 from spdjax.train.share import Share
+from spdjax.train.validation import Folds, Ridge, best_ridge
 
 _FIRST_SHARPNESS, _OTHER_SHARPNESSES = 0.3, (0.1, 1.0, 3.0)
 
@@ -27,29 +28,40 @@ class Trial(NamedTuple):
     kernel: Kernel
     components: Components
 
-    def extended(self, z: np.ndarray, labels: Int[np.ndarray, " anchors"]) -> Solution:
+    def extended(
+        self,
+        z: np.ndarray,
+        labels: Int[np.ndarray, " anchors"],
+        weights: Float[np.ndarray, " anchors"],
+    ) -> Solution:
         """Ridge regression with these settings, on the anchors `z`, of which the first are ours."""
         kernel, components = self.kernel, self.components
         if len(z) > len(self.z):
             kernel = kernel.replace(anchors=z - kernel.centre)
-            components = Components.of(kernel(z))
+            components = Components.of(kernel(z), weights)
         penalty = self.ridge.penalty * self.components.scale / components.scale
         stretch = np.sqrt(len(z) / (components.values + penalty))
         targets = ((labels[:, None] == np.unique(labels)) * self.ridge.gain).astype(z.dtype)
         shrinking = np.sqrt(components.values) * stretch / len(z)
-        layer = Affine(shrinking[:, None] * (components.vectors.T @ targets), targets.mean(0))
+        projected = components.vectors.T @ (np.sqrt(weights, dtype=z.dtype)[:, None] * targets)
+        layer = Affine(shrinking[:, None] * projected, np.average(targets, 0, weights))
         return Solution(kernel, components.projection(stretch), layer, penalty * stretch**2)
 
 
 def best_trial(
-    share: Share, rows: Int[np.ndarray, " m"], width: int, with_mean: bool, sharpness: float | None
+    share: Share,
+    rows: Int[np.ndarray, " m"],
+    folds: Folds,
+    width: int,
+    with_mean: bool,
+    sharpness: float | None,
 ) -> Trial:
     """Try the embedding with and without the mean and the scale, and then the sharpness."""
 
     def trial(embedding: Embedding, z: np.ndarray, sharpness: float) -> Trial:
-        kernel = Kernel.fit(z, sharpness)
-        components = Components.of(kernel(z))
-        ridge = best_ridge(components, share.labels[rows])
+        kernel = Kernel.fit(z, share.weights[rows], sharpness)
+        components = Components.of(kernel(z), share.weights[rows])
+        ridge = best_ridge(components, folds)
         return Trial(ridge, embedding, z, sharpness, kernel, components)
 
     trials: list[Trial] = []

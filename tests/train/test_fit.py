@@ -1,13 +1,12 @@
 from dataclasses import replace
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spdjax
 from spdjax import data
-from spdjax.train import bits, feed, kernel
+from spdjax.train import bits, feed
 from spdjax.train.paper import default_dims
 
 
@@ -122,20 +121,6 @@ def test_default_codes_tell_sets_apart_even_within_very_distinct_classes(rng):
     frames = rng.normal(size=(64, 40, 8)) * (1 + 30 * np.eye(8)[labels, None])
     matrices = frames.mT @ frames
     assert len(np.unique(spdjax.fit(matrices, labels).encode(matrices), axis=0)) > 50
-
-
-def test_leave_one_out_equals_refitting(rng):
-    from sklearn.linear_model import Ridge
-
-    z, labels = np.float32(rng.normal(size=(12, 4))), np.arange(12) % 3
-    z += labels[:, None]
-    components = kernel.Components.of(kernel.Kernel.fit(z, 1.0)(z))
-    best = kernel.best_ridge(components, labels)
-    x, terms = components.vectors * np.sqrt(components.values), []
-    for i in range(12):
-        model = Ridge(best.penalty).fit(np.delete(x, i, 0), np.eye(3)[np.delete(labels, i)])
-        terms.append(-jax.nn.log_softmax(best.gain * model.predict(x[[i]]))[0, labels[i]])
-    assert best.cross_entropy == pytest.approx(np.mean(terms), rel=1e-3)
 
 
 @pytest.mark.parametrize(("classes", "length", "gap"), [(2, 32, 32), (45, 32, 11), (150, 42, 13)])

@@ -1,0 +1,76 @@
+"""How well ridge regression predicts sets from sources that it has not seen.
+
+Leaving a group out has a closed form. With H the hat matrix and r the residuals of the fit to all
+the sets, the group's errors under a fit to the others are (I − H_gg)⁻¹ r_g.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from spdjax.train.kernel import Components
+
+_PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue
+_GAINS = 2 ** np.arange(0, 5.1, 0.5)  # from the ridge's scores to logits
+
+
+class Ridge(NamedTuple):
+    """A setting of ridge regression on the components, and how well it predicts unseen sets."""
+
+    cross_entropy: float
+    penalty: float
+    gain: float
+    accuracy: float
+
+
+class Folds(NamedTuple):
+    """The groups that are left out, one at a time."""
+
+    labels: Int[np.ndarray, " n"]
+    blocks: list[Int[np.ndarray, "groups size"]]  # the rows of the groups of each size
+    scored: Bool[np.ndarray, " n"]  # false if a set's class has no other group to be learned from
+
+    @classmethod
+    def of(cls, labels: Int[np.ndarray, " n"], groups: Int[np.ndarray, " n"]) -> "Folds":
+        """If the groups leave fewer than two classes to score, each set is left out alone."""
+        spread = np.bincount(np.unique([labels, groups], axis=1)[0]) > 1
+        if spread.sum() < 2:
+            groups, spread = np.arange(len(labels)), np.ones_like(spread)
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups)[groups[order]]
+        blocks = [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+        return cls(labels, blocks, spread[labels])
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.blocks))
+
+
+def best_ridge(components: Components, folds: Folds) -> Ridge:
+    """The penalty and the gain whose predictions of left-out groups have the least loss."""
+    rows, weights = np.arange(len(folds.labels)), components.weights * folds.scored
+    candidates = []
+    for penalty in _PENALTIES.tolist():
+        scores = left_out_scores(components, folds, penalty)
+        accuracy = float(np.average(scores.argmax(1) == folds.labels, weights=weights))
+        margins = (scores - scores[rows, folds.labels, None]).clip(-100, 2).astype(np.float32)
+        for gain in _GAINS.tolist():
+            loss = np.log(np.exp(gain * margins).sum(1)) @ weights / weights.sum()
+            candidates.append(Ridge(float(loss), penalty, gain, accuracy))
+    return min(candidates)
+
+
+def left_out_scores(
+    components: Components, folds: Folds, penalty: float
+) -> Float[np.ndarray, "n classes"]:
+    """Each set's scores under the ridge regression on all the other groups."""
+    root = np.sqrt(components.weights)[:, None]
+    kept = components.values / (components.values + np.float64(penalty))
+    half = np.hstack([components.vectors * np.sqrt(kept), root / np.linalg.norm(root)])  # of H
+    targets = folds.labels[:, None] == np.unique(folds.labels)
+    errors = root * targets - half @ (half.T @ (root * targets))
+    for rows in folds.blocks:
+        block = half[rows]
+        errors[rows] = np.linalg.solve(np.eye(rows.shape[1]) - block @ block.mT, errors[rows])
+    return targets - errors / root
