@@ -1,4 +1,5 @@
 import importlib
+import os
 import pkgutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from numpy.testing import assert_equal
 
 import spdjax
 from spdjax import storage
+from spdjax.storage import records
 
 
 class Example(storage.Record):
@@ -70,9 +72,9 @@ def test_what_would_come_back_changed_is_converted_or_refused(tmp_path):
 
 
 def test_a_users_record_cannot_take_the_place_of_a_built_in_one():
-    with pytest.raises(TypeError, match="choose another name"):
+    with pytest.raises(TypeError, match="in spdjax, and only there"):
 
-        class Kernel(storage.Record):
+        class Kernel(storage.Record, tag="spdjax/Kernel"):
             pass
 
 
@@ -80,15 +82,15 @@ def test_a_new_process_finds_every_record_class():
     for module in pkgutil.walk_packages(spdjax.__path__, "spdjax."):
         if module.ispkg:
             importlib.import_module(module.name)
-    names = [name for name, cls in storage._RECORDS.items() if cls.__module__[:7] == "spdjax."]
-    assert {"CDL", "ITQ", "KernelNetwork", "SavedIndex"} <= set(names)
-    script = f"from spdjax import storage; assert all(map(storage._record, {names}))"
+    tags = [tag for tag in records._CLASSES if tag.startswith("spdjax/")]
+    assert {"spdjax/CDL", "spdjax/ITQ", "spdjax/SavedIndex"} <= set(tags)
+    script = f"from spdjax.storage import records; assert all(map(records.by_tag, {tags}))"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_places_that_cannot_be_written_are_named(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="it is a folder"):
         storage.save(tmp_path, 1)
-    monkeypatch.setattr(storage.os, "access", lambda *_: False)  # root may write anywhere
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
     with pytest.raises(PermissionError, match=r"file: the folder .* is read-only"):
         storage.save(tmp_path / "file", 1)

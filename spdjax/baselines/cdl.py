@@ -20,7 +20,7 @@ OneHot = Float[np.ndarray, "n classes"]
 _RIDGE = 0.01
 
 
-class CDL(Baseline):
+class CDL(Baseline, tag="spdjax/CDL"):
     """Kernel LDA, then the nearest neighbour; or kernel PLS, then the largest response."""
 
     mean: Float[Any, " logs"]

@@ -23,7 +23,7 @@ _RIDGE = 1e-5  # of the mean eigenvalue of the scatter over all pairs
 _BATCH_VALUES = 2**21
 
 
-class RMML(Baseline):
+class RMML(Baseline, tag="spdjax/RMML"):
     """The nearest neighbour under tr(A(log X − log Y)²), with A = basis·diag(scales)·basisᵀ.
 
     In that basis the distance weighs each entry by (scaleᵢ + scaleⱼ)/2, so it is Euclidean on

@@ -25,7 +25,7 @@ _WIDEST = 50
 _MOST_VALIDATED = 256
 
 
-class SPDML(Baseline):
+class SPDML(Baseline, tag="spdjax/SPDML"):
     """The nearest neighbour among the smaller matrices WᵀXW, for a learned orthonormal W."""
 
     weight: Float[Any, "d width"]

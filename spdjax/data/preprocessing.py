@@ -20,7 +20,7 @@ MAX_FEATURES = 4096
 _SMALL_SIDE = 128
 
 
-class Preprocessing(Record):
+class Preprocessing(Record, tag="spdjax/Preprocessing"):
     """What `load` does to the frames that it reads.
 
     Attributes:

@@ -15,7 +15,7 @@ from spdjax.encoders.rows import Centred, Vectors, batch_rows, in_tiles
 CELLS = 128
 
 
-class DPQ(Quantiser):
+class DPQ(Quantiser, tag="spdjax/DPQ"):
     """Seven bits of each byte name a centroid, and the highest says near to it or far.
 
     Distances add the squared mean radius of each bin. `decode` gives the centroids.

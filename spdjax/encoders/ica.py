@@ -25,7 +25,7 @@ NEIGHBORS = 10
 Scores = Float32[Array, "rows rank"]
 
 
-class ICAHashing(Projections):
+class ICAHashing(Projections, tag="spdjax/ICAHashing"):
     """The signs of uncorrelated projections that are far from Gaussian, and alike in neighbours."""
 
     @Fit

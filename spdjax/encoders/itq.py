@@ -17,7 +17,7 @@ from spdjax.linalg import matmul
 ROWS_PER_BIT = 128  # more do not improve the rotation
 
 
-class ITQ(Projections):
+class ITQ(Projections, tag="spdjax/ITQ"):
     """The signs of the principal components, rotated to lie near the corners of a cube."""
 
     @Fit

@@ -10,7 +10,7 @@ from spdjax.encoders.fitting import Fit, Rounds, checked_mean
 from spdjax.encoders.rows import Vectors
 
 
-class LSH(Projections):
+class LSH(Projections, tag="spdjax/LSH"):
     """Random hyperplanes through the mean. Two vectors differ in a bit with chance angle / π."""
 
     @Fit

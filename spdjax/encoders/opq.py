@@ -25,7 +25,7 @@ Rotation = Float32[Array, "columns kept"]
 Learned = tuple[kmeans.Centroids, Rotation, Float32[Array, " rounds"]]
 
 
-class OPQ(Quantiser):
+class OPQ(Quantiser, tag="spdjax/OPQ"):
     """Product quantisation after a rotation that is learned with the centroids."""
 
     @Fit

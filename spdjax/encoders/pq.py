@@ -12,7 +12,7 @@ from spdjax.encoders.quantiser import Quantiser, split, training_sample
 from spdjax.encoders.rows import Centred, Vectors
 
 
-class PQ(Quantiser):
+class PQ(Quantiser, tag="spdjax/PQ"):
     """One byte for each run of columns: the nearest of 256 centroids."""
 
     @Fit

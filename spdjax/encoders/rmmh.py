@@ -18,7 +18,7 @@ TOLERANCE = 1e-3
 MAX_STEPS = 100_000
 
 
-class RMMH(Projections):
+class RMMH(Projections, tag="spdjax/RMMH"):
     """For each bit, the widest-margin hyperplane between two random halves of a few rows."""
 
     offsets: Float32[Array, " bits"]

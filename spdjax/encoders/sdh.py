@@ -25,7 +25,7 @@ FEATURE_RIDGE = 0.01
 SWEEPS = 10
 
 
-class SDH(VectorEncoder):
+class SDH(VectorEncoder, tag="spdjax/SDH"):
     """The signs of a kernel regression onto codes from which the labels are linear."""
 
     anchors: Float32[Array, "anchors columns"]

@@ -17,7 +17,7 @@ from spdjax.storage import Record
 BATCH_VALUES = 2**26
 
 
-class OnSets(Record):
+class OnSets(Record, tag="spdjax/OnSets"):
     """Encodes each set by its vectorised log-covariance, `data.log_covariances`."""
 
     encoder: VectorEncoder

@@ -19,7 +19,7 @@ SAMPLE = 2048
 PROBES = 256
 
 
-class SKLSH(Projections):
+class SKLSH(Projections, tag="spdjax/SKLSH"):
     """Randomly thresholded Fourier features of the Gaussian kernel exp(−γ‖x − y‖² / 2)."""
 
     phases: Float32[Array, " bits"]

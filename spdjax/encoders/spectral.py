@@ -14,7 +14,7 @@ from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Vectors
 
 
-class SpectralHashing(Projections):
+class SpectralHashing(Projections, tag="spdjax/SpectralHashing"):
     """The signs of the slowest standing waves in the box that holds the principal components."""
 
     phases: Float32[Array, " bits"]

@@ -24,7 +24,7 @@ START_POINTS = 10
 MEAN_TOLERANCE, DEVIATION_TOLERANCE = 0.10, 0.15  # of a quarter of the rows
 
 
-class SphericalHashing(VectorEncoder):
+class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
     """Whether a vector is inside each sphere. Each holds half the rows, and each pair a quarter."""
 
     pivots: Float32[Array, "bits columns"]

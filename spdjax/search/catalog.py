@@ -1,7 +1,7 @@
 """The rows of an index: codes, ids and labels."""
 
 import os
-from collections.abc import Set
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,33 @@ Columns = dict[str, np.ndarray]
 
 
 class Catalog:
-    """Columns of equal length. A change makes a new catalog, so searches under way are safe."""
+    """Columns of equal length. A change makes a new catalog, so searches under way are safe.
 
-    def __init__(self, columns: Columns, buffers: Columns | None = None) -> None:
-        self.columns = columns
+    Columns that are mapped from a file come with a `check` for damage, which runs on first use.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        buffers: Columns | None = None,
+        check: Callable[[Iterable[np.ndarray]], None] | None = None,
+    ) -> None:
+        self._columns, self._check = columns, check
         self._buffers = buffers or columns  # the columns, and room to grow
+        self.width = columns["codes"].shape[1]
 
     def __len__(self) -> int:
-        return len(self.columns["ids"])
+        return len(self._columns["ids"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalog, (self.columns,)
+
+    @property
+    def columns(self) -> Columns:
+        if check := self._check:
+            check(self._columns.values())
+            self._check = None
+        return self._columns
 
     def view(self, name: str) -> np.ndarray:
         view = self.columns[name].view()

@@ -2,9 +2,12 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
@@ -23,7 +26,7 @@ from spdjax.search.selection import Found, join
 _CHANGING = threading.Lock()
 
 
-class SavedIndex(storage.Record):
+class SavedIndex(storage.Record, tag="spdjax/SavedIndex"):
     """An index as its file holds it."""
 
     encoder: Any
@@ -56,6 +59,7 @@ class Index:
             )
         self.encoder, self._engine, self._next_id = encoder, Engine(mesh, device_bytes), 0
         self._catalog = Catalog({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
+        self._read: dict[Path, Any] = {}  # the file that it was loaded from, and its version then
 
     @classmethod
     def from_codes(
@@ -70,7 +74,7 @@ class Index:
         return len(self._catalog)
 
     def __repr__(self) -> str:
-        return f"Index({len(self)} items, {self.codes.shape[1]}-byte codes)"
+        return f"Index({len(self)} items, {self._catalog.width}-byte codes)"
 
     @property
     def codes(self) -> np.ndarray:
@@ -166,32 +170,62 @@ class Index:
     def save(self, path: storage.PathLike) -> None:
         """Write the encoder, codes, ids and labels, atomically.
 
-        Several processes each write their own share, to a `path` that holds `{process}`.
+        If the index was loaded from `path` and another writer has saved there since, this is an
+        error, because it would undo their work. Several processes each write their own share, to
+        a `path` that holds `{process}`.
         """
-        if (own := self._engine.own_file(path)) is None:
-            raise ValueError(f"each process saves its own share: put {{process}} in {path}")
-        with _CHANGING:
-            saved = SavedIndex(self.encoder, self._catalog.columns, self._next_id)
-        saved.save(own)
+        own = self._own_file(path)
+        with storage.locked(own):
+            read = self._read.get(own)
+            if read and storage.version(own) not in (read, None):
+                raise ValueError(
+                    f"{path} has changed since this index was loaded from it, and is left as it "
+                    "is: save under another name, or make the change inside Index.editing"
+                )
+            with _CHANGING:
+                saved = SavedIndex(self.encoder, self._catalog.columns, self._next_id)
+            saved.save(own)
+            if read:
+                self._read = {own: storage.version(own)}
 
     @classmethod
     def load(cls, path: storage.PathLike, *, mmap: bool = False, **options: Any) -> Self:
-        """Read a saved index. With `mmap` it stays on disk. `options` are those of `Index`.
+        """Read a saved index. `options` are those of `Index`.
 
+        With `mmap` the items stay on disk, and are checked for damage when they are first used.
         Several processes each read their own `{process}` file, or their share of a whole one.
         """
-        index = cls(**options)
-        if (own := index._engine.own_file(path)) is not None:
-            return index._restore(storage.load(own, SavedIndex, mmap=mmap))
-        saved, columns = storage.load(path, SavedIndex, mmap=True), {}
-        for name, column in saved.columns.items():
-            share = np.array_split(column, index._engine.shares)[index._engine.share]
-            columns[name] = share if mmap else np.array(share)
-        return index._restore(saved.replace(columns=columns))
+        return cls(**options)._restore(path, mmap)
 
-    def _restore(self, saved: SavedIndex) -> Self:
+    @classmethod
+    @contextmanager
+    def editing(cls, path: storage.PathLike, **options: Any) -> Iterator[Self]:
+        """Load an index, and save it when the block succeeds. Other writers wait until then."""
+        index = cls(**options)
+        with storage.locked(index._own_file(path)):
+            yield index._restore(path, mmap=False)
+            index.save(path)
+
+    def _own_file(self, path: storage.PathLike) -> Path:
+        if (own := self._engine.own_file(path)) is None:
+            raise ValueError(f"each process saves its own share: put {{process}} in {path}")
+        return Path(own).resolve()
+
+    def _restore(self, path: storage.PathLike, mmap: bool) -> Self:
+        engine, own = self._engine, self._engine.own_file(path)
+        self._read = {Path(own or path).resolve(): storage.version(own or path)}
+        saved, contents = storage.load_unchecked(own or path, SavedIndex)
+        columns = saved.columns
+        contents.check_all(but=columns.values())
+        if own is None:
+            columns = {
+                k: np.array_split(x, engine.shares)[engine.share] for k, x in columns.items()
+            }
         self.encoder, self._next_id = saved.encoder, saved.next_id
-        self._catalog = Catalog(saved.columns)
+        self._catalog = Catalog(columns, check=contents.check)
+        if not mmap:
+            self.encoder, columns = jax.tree.map(_in_memory, (self.encoder, self._catalog.columns))
+            self._catalog = Catalog(columns)
         return self
 
     def _searcher(self, allowed: Any, column: str) -> Callable[[Queries, int], Found]:
@@ -208,5 +242,11 @@ class Index:
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:
     """Read a saved model, encoder or index. Given a `kind`, anything else is an error."""
-    saved: Any = storage.load(path, SavedIndex if kind is Index else kind, mmap=mmap)
-    return Index()._restore(saved) if isinstance(saved, SavedIndex) else saved
+    saved, _ = storage.load_unchecked(path, SavedIndex if kind is Index else kind)
+    if isinstance(saved, SavedIndex):
+        return Index.load(path, mmap=mmap)
+    return storage.load(path, kind, mmap=mmap)
+
+
+def _in_memory(leaf: Any) -> Any:
+    return np.array(leaf) if isinstance(leaf, np.memmap) else leaf

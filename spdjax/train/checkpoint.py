@@ -14,7 +14,7 @@ from spdjax.train.loop import State
 from spdjax.train.share import Share
 
 
-class Checkpoint(storage.Record):
+class Checkpoint(storage.Record, tag="spdjax/Checkpoint"):
     fingerprint: str
     start: Any  # computed again, it could round differently, and no longer fit the leaves
     leaves: list[Any]

@@ -30,7 +30,7 @@ _STEPS, _LEAST_EPOCHS = 400, 20
 _PENALTY_SHARE = 0.05  # of the ridge's penalty, for the cross-entropy
 
 
-class KernelNetwork(Record):
+class KernelNetwork(Record, tag="spdjax/KernelNetwork"):
     """Embedding, kernel, then class bits from a classifier's vote and content bits beside them."""
 
     embedding: Embedding
@@ -140,7 +140,7 @@ class DefaultRecipe(Recipe):
         return Start(network, layer, stiffness, trial.ridge.gain, chosen)
 
 
-class Start(Record):
+class Start(Record, tag="spdjax/Start"):
     """All that comes from the data in closed form. See `trials.Solution`."""
 
     network: KernelNetwork  # whose classifier ends before `layer`

@@ -17,7 +17,7 @@ _FLOOR = 1e-5  # on the eigenvalues, relative to their mean in each matrix
 _RIDGE_SHARE = 0.1  # of the usual ridge: the BiMap drops the directions that it would protect
 
 
-class Embedding(Record):
+class Embedding(Record, tag="spdjax/Embedding"):
     """vech log(Y / τ), then log τ, where Y = AᵀXA has the mean eigenvalue τ.
 
     With an `origin`, Y is a Gaussian embedding: it also holds the mean frame, less that origin.

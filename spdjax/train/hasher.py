@@ -34,7 +34,7 @@ class Network(Protocol):
     def __call__(self, x: Pooled) -> nn.Output: ...
 
 
-class SetHasher(Record):
+class SetHasher(Record, tag="spdjax/SetHasher"):
     """What `spdjax.fit` returns: a classifier of sets, and an encoder for `spdjax.Index`.
 
     Its methods take `ImageSets`, `Matrices` or an array (n, d, d). Given a `mesh`, they share the

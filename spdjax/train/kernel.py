@@ -14,7 +14,7 @@ from spdjax.storage import Record
 _RANK_TOLERANCE = 1e-4
 
 
-class Kernel(Record):
+class Kernel(Record, tag="spdjax/Kernel"):
     """exp(−rate·‖z − anchor‖²) − 1 for each anchor. Less 1, a wide kernel keeps its digits."""
 
     centre: Float[Any, " features"]
@@ -40,7 +40,7 @@ class Kernel(Record):
         return jnp.expm1(-self.rate * squared_distances(z - self.centre, self.anchors))
 
 
-class Affine(Record):
+class Affine(Record, tag="spdjax/Affine"):
     weights: Float[Any, "inputs outputs"]
     bias: Float[Any, " outputs"]
 

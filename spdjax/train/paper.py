@@ -18,7 +18,7 @@ from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 
 
-class PaperNetwork(Record):
+class PaperNetwork(Record, tag="spdjax/PaperNetwork"):
     """`nn.SPDHNet` with its weights, or `nn.SPDNet` if it has no bits."""
 
     params: Any

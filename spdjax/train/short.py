@@ -17,7 +17,7 @@ from spdjax.train.share import Share
 from spdjax.train.trials import Trial
 
 
-class ShortSets(Record):
+class ShortSets(Record, tag="spdjax/ShortSets"):
     limit: Any  # a set with fewer frames is short
     kernel: Kernel  # on the excerpts
     classifier: Affine  # of the responses to the tried sets, and then to their excerpts
