@@ -20,8 +20,7 @@ from spdjax.linalg.spectrum import Spectrum, derivative
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
-    lower = cholesky(x)
-    return inverse(lower), x + 0 * lax.stop_gradient(lower[..., -1:, -1:])  # NaN unless definite
+    return inverse(cholesky(x)), x
 
 
 def squared(a: tuple[Matrix, Matrix], b: tuple[Matrix, Matrix]) -> Float[Array, "..."]:

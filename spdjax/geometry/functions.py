@@ -5,10 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.geometry import airm, flat, fused, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
+from spdjax.linalg.factorisations import definite
+from spdjax.linalg.products import diagonal
 
 _GEOMETRIES: dict[str, Any] = {
     "airm": airm,
@@ -18,6 +20,7 @@ _GEOMETRIES: dict[str, Any] = {
     "stein": stein,
 }
 METRICS = tuple(_GEOMETRIES)
+_MARGIN = 8  # rounding errors; the zero eigenvalue of a singular covariance is off by up to 4
 
 
 @partial(jax.jit, static_argnames=("metric", "squared"))
@@ -29,7 +32,7 @@ def distance(
     The square of the "stein" distance is the Stein divergence.
     """
     geometry = _geometry(metric)
-    squares = geometry.squared(*map(geometry.prepare, _matrices(a, b)))
+    squares = geometry.squared(*map(geometry.prepare, _measurable(metric, a, b)))
     return squares if squared else _root(squares)
 
 
@@ -38,7 +41,7 @@ def pairwise(
     a: Symmetric, b: Symmetric | None = None, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "... n m"]:
     """The distances from each of `a` (..., n, d, d) to each of `b`, or of `a` itself."""
-    stacks = _stacks(a) if b is None else _stacks(a, b)
+    stacks = _stacks(_measurable(metric, a) if b is None else _measurable(metric, a, b))
     geometry = _geometry(metric)
 
     def plain(*stacks: Array) -> Array:
@@ -58,15 +61,19 @@ def mean(
 ) -> Float[Array, "... d d"]:
     """The matrix with the least weighted sum of squared distances to `x` (..., n, d, d).
 
-    Weights are not negative, and need not sum to one. Iterations run to the precision of `x`.
+    Weights are not negative, and need not sum to one. A matrix of weight 0 is left out, even if
+    it is singular or NaN. Iterations run to the precision of `x`.
     """
-    (stack,) = _stacks(x)
+    (stack,) = _stacks(_matrices(x))
     count = stack.shape[-3]
     weights = jnp.asarray(jnp.ones(count) if weights is None else weights, stack.dtype)
     if weights.shape[-1:] != (count,):
         raise ValueError(f"weights of shape {weights.shape} do not fit {count} matrices")
     centre = jnp.vectorize(_geometry(metric).mean, signature="(n,d,d),(n)->(d,d)")
-    return sym(centre(stack, weights / weights.sum(-1, keepdims=True)))
+    valid = _nonsingular(stack)
+    stack = jnp.where(valid[..., None, None], stack, jnp.eye(stack.shape[-1], dtype=stack.dtype))
+    result = centre(stack, weights / weights.sum(-1, keepdims=True))
+    return _nan_unless(jnp.all(valid | (weights == 0), -1), sym(result))
 
 
 @partial(jax.jit, static_argnames="metric")
@@ -74,20 +81,20 @@ def geodesic(
     a: Symmetric, b: Symmetric, t: Float[ArrayLike, "..."], metric: str = "airm"
 ) -> Float[Array, "... d d"]:
     """The point at `t` on the shortest path from `a` (t = 0) to `b` (t = 1)."""
-    a, b = _matrices(a, b)
+    a, b = _points(a, b)
     return sym(_riemannian(metric).geodesic(a, b, jnp.asarray(t, a.dtype)[..., None, None]))
 
 
 @partial(jax.jit, static_argnames="metric")
 def log_map(x: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The velocity at `base` of the geodesic that reaches `x` at t = 1."""
-    return sym(_riemannian(metric).log_map(*_matrices(x, base)))
+    return sym(_riemannian(metric).log_map(*_points(x, base)))
 
 
 @partial(jax.jit, static_argnames="metric")
 def exp_map(v: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The point that the geodesic from `base` with velocity `v` reaches at t = 1."""
-    return sym(_riemannian(metric).exp_map(*_matrices(v, base)))
+    return sym(_riemannian(metric).exp_map(*_alike(*_matrices(v), *_points(base))))
 
 
 @partial(jax.jit, static_argnames="metric")
@@ -95,7 +102,7 @@ def transport(
     v: Symmetric, a: Symmetric, b: Symmetric, metric: str = "airm"
 ) -> Float[Array, "... d d"]:
     """The tangent vector `v` at `a`, carried in parallel along the geodesic to `b`."""
-    return sym(_riemannian(metric).transport(*_matrices(v, a, b)))
+    return sym(_riemannian(metric).transport(*_alike(*_matrices(v), *_points(a, b))))
 
 
 @partial(jax.jit, static_argnames="metric")
@@ -104,7 +111,7 @@ def tangent_features(x: Symmetric, base: Symmetric, metric: str = "airm") -> Flo
 
     There are d(d + 1)/2 features, or d² for "wasserstein".
     """
-    return _riemannian(metric).tangent_features(*_matrices(x, base))
+    return _riemannian(metric).tangent_features(*_points(x, base))
 
 
 def _geometry(metric: str) -> Any:
@@ -121,14 +128,40 @@ def _riemannian(metric: str) -> Any:
 
 def _matrices(*arguments: Symmetric) -> list[Array]:
     """Symmetric arrays of one width and type."""
-    arrays = [dense(x) for x in arguments]
+    return _alike(*(sym(dense(x)) for x in arguments))
+
+
+def _alike(*arrays: Array) -> list[Array]:
     if len({x.shape[-1] for x in arrays}) > 1:
         raise ValueError(f"the matrices differ in width: shapes {[x.shape for x in arrays]}")
-    return [sym(x.astype(jnp.result_type(*arrays))) for x in arrays]
+    return [x.astype(jnp.result_type(*arrays)) for x in arrays]
 
 
-def _stacks(*arguments: Symmetric) -> list[Array]:
-    stacks = _matrices(*arguments)
+def _points(*arguments: Symmetric) -> list[Array]:
+    """`_matrices`, with NaN in place of each one that is not a point of the manifold."""
+    own = [sym(dense(x)) for x in arguments]  # each is judged at its own precision
+    return _alike(*(_nan_unless(_nonsingular(x), x) for x in own))
+
+
+def _measurable(metric: str, *arguments: Symmetric) -> list[Array]:
+    """Only the Bures-Wasserstein distance extends to singular matrices."""
+    return (_matrices if metric == "wasserstein" else _points)(*arguments)
+
+
+def _nonsingular(x: Array) -> Bool[Array, "..."]:
+    """Whether X is positive definite by more than rounding, whatever the units of its features.
+
+    Rounding moves a zero eigenvalue to either side of zero. Without a margin, some singular
+    matrices would give NaN, and others a number that depends on the rounding alone.
+    """
+    return definite(x, _MARGIN * jnp.finfo(x.dtype).eps * diagonal(x))
+
+
+def _nan_unless(valid: Bool[Array, "..."], x: Array) -> Array:
+    return x * jnp.where(valid, 1, jnp.nan).astype(x.dtype)[..., None, None]
+
+
+def _stacks(stacks: list[Array]) -> list[Array]:
     for x in stacks:
         if x.ndim < 3 or not x.shape[-3]:
             raise ValueError(f"expected one or more matrices (..., n, d, d), got shape {x.shape}")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.dispatch import Function, with_kernel
 from spdjax.linalg.lapack import singly
-from spdjax.linalg.products import add_identity, matmul, sym
+from spdjax.linalg.products import matmul, sym
 
 Matrix = Float[Array, "... d d"]
 
@@ -43,10 +44,17 @@ def cholesky(x: Matrix) -> Matrix:
     return lax.linalg.cholesky(x.mT, symmetrize_input=False)  # LAPACK's layout: no copy
 
 
+@jax.jit  # so that `jax.debug_nans` does not see the NaN of a failed factorisation
+def definite(x: Matrix, shift: Float[ArrayLike, "... #d"]) -> Bool[Array, "..."]:
+    """Whether X − diag(shift) is positive definite."""
+    x, shift = lax.stop_gradient((x, shift))
+    return jnp.isfinite(last_pivot(x, (jnp.zeros_like(x[..., 0]) + shift)[..., None, :]))
+
+
 @_with_kernel(widest=512)
-def last_pivot(x: Matrix, shift: Float[Array, "... 1 1"]) -> Float[Array, "..."]:
-    """The last entry of the Cholesky factor of X − shift·I: NaN unless that is definite."""
-    shifted = add_identity(x, -shift[..., 0, 0])
+def last_pivot(x: Matrix, shift: Float[Array, "... 1 d"]) -> Float[Array, "..."]:
+    """The last entry of the Cholesky factor of X − diag(shift): NaN unless that is definite."""
+    shifted = x - shift * jnp.eye(x.shape[-1], dtype=x.dtype)
     return lax.linalg.cholesky(shifted.mT, symmetrize_input=False)[..., -1, -1]
 
 

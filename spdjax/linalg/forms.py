@@ -4,10 +4,9 @@ from typing import Any, NamedTuple, overload
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax.linalg.factorisations import last_pivot
+from spdjax.linalg.factorisations import definite
 from spdjax.linalg.products import add_identity, diagonal, gram, matmul, square, sym
 
 
@@ -71,9 +70,7 @@ def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
         return x.shift >= eps
     if isinstance(x, Bounded):
         return x.floor >= eps
-    matrix = lax.stop_gradient(dense(x))
-    shift = jnp.full((*matrix.shape[:-2], 1, 1), eps, matrix.dtype)
-    return jnp.isfinite(last_pivot(matrix, shift))
+    return definite(dense(x), jnp.asarray(eps, dtype(x))[..., None])
 
 
 @jax.custom_jvp

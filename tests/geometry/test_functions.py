@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pyriemann.geometry import distance, geodesic, mean, tangentspace
+from scipy.linalg import null_space, solve_sylvester, sqrtm
 
 from spdjax import geometry, linalg
 
@@ -90,8 +91,6 @@ def test_transport_matches_pyriemann(rng, metric):
 
 
 def test_wasserstein_transport_is_the_limit_of_projections(rng):
-    from scipy.linalg import solve_sylvester, sqrtm
-
     v, (a, b) = spd(rng, 1)[0] - np.eye(4), spd(rng, 2)
     start = sqrtm(a)
     end = np.linalg.solve(start, sqrtm(start @ b @ start))
@@ -133,6 +132,50 @@ def test_an_indefinite_matrix_has_no_distance(rng, metric):
         table = np.asarray(pairwise(a, b, metric))
         assert np.isnan(table[1]).all()
         assert np.isnan(table[:, 2]).all()
+
+
+@every_metric
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_singular_matrices_get_one_consistent_answer(rng, metric, dtype):
+    """Average-referenced channels lose one dimension, and rounding leaves it on either side."""
+    frames = rng.normal(size=(37, 50, 4)) @ spd(rng, 1)
+    frames = dtype(frames - frames.mean(-1, keepdims=True))
+    x, basis = frames.mT @ frames, null_space(np.ones((1, 4)))
+    expected = np.full((5, 37), np.nan)
+    if metric == "wasserstein":
+        inside = basis.T @ x @ basis
+        expected = distance.pairwise_distance(inside[:5], inside, "wasserstein", squared=True)
+    with jax.enable_x64(dtype == np.float64):
+        for table in (
+            geometry.pairwise(x[:5], x, metric, squared=True),
+            geometry.distance(x[:5, None], x, metric, squared=True),
+        ):
+            assert_allclose(table, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_no_map_or_mean_takes_a_singular_matrix(rng):
+    frames = np.float32(rng.normal(size=(5, 3, 4)))
+    x, (base,) = frames.mT @ frames, spd(rng, 1)
+    assert np.isnan(geometry.tangent_features(x, base)).all()
+    assert np.isnan(geometry.log_map(x, base)).all()
+    assert np.isnan(geometry.mean(x, np.ones(5), "airm")).all()
+
+
+@pytest.mark.parametrize("metric", ["airm", "stein"])
+def test_small_units_do_not_make_a_matrix_singular(rng, metric):
+    a, b, units = spd(rng, 5), spd(rng, 37), np.diag([1e-6, 1, 1, 1e3])
+    scaled = geometry.pairwise(units @ a @ units, units @ b @ units, metric)
+    close(scaled, geometry.pairwise(a, b, metric))
+
+
+@every_metric
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 0, -1])
+def test_a_mean_leaves_out_a_bad_matrix_of_weight_zero(rng, metric, bad):
+    x, weights = spd(rng, 5), np.array([1.0, 2, 0, 1, 3])
+    expected = geometry.mean(x, weights, metric)
+    x[2] = np.diag([bad, 1, 1, 1])
+    close(geometry.mean(x, weights, metric), expected)
+    assert np.isnan(geometry.mean(x, weights + 1e-9, metric)).all()
 
 
 CALLS = {

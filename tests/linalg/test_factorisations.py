@@ -53,7 +53,7 @@ def test_triangular_and_tridiagonal_forms_match_scipy(rng, d):
     lower = np.linalg.cholesky(x)
     assert_allclose(cholesky(x), lower, atol=1e-5)
     assert_allclose(inverse(lower), np.linalg.inv(lower), atol=1e-5)
-    shift = rng.uniform(0, 0.9, (19, 1, 1)).astype(np.float32)
+    shift = rng.uniform(0, 0.9, (19, 1, d)).astype(np.float32)
     expected = np.linalg.cholesky(x - shift * np.eye(d))[:, -1, -1]
     assert_allclose(last_pivot(x, shift), expected, rtol=1e-4)
     values = [scipy.linalg.eigvalsh_tridiagonal(*t) for t in zip(*tridiagonal(x), strict=True)]

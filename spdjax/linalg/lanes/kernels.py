@@ -56,13 +56,13 @@ def cholesky(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def last_pivot(buffers: Any, sizes: Any, part: int) -> None:
-    """X and shifts (n,) to the last entry (n,) of the L of X − shift·I."""
+    """X and shifts (n, d) to the last entry (n,) of the L of X − diag(shift)."""
     n, d = sizes[1], sizes[2]
-    packed, shift = load(buffers[0], n, d, part, True), scratch(1, 1, buffers[0])
+    packed, shift = load(buffers[0], n, d, part, True), scratch(1, d, buffers[0])
     a, places = as_lanes(packed), starts(part, n, 1)
-    gather(buffers[1], places, 0, shift[0])
+    gather(buffers[1], starts(part, n, d), 0, shift[0])
     for i in range(d):
-        a[i, i] -= as_lanes(shift)[0, 0]
+        a[i, i] -= as_lanes(shift)[0, i]
     triangular.factorise(a, d)
     scatter(packed[d - 1, d - 1 : d], buffers[2], places, 0)
 
