@@ -58,7 +58,8 @@ before = dict(jax.config.values)
 import spdjax
 assert all(jax.config.values[name] == value for name, value in before.items())
 jax.config.update("jax_num_cpu_devices", 2)  # an error once a back end has started
-heavy = {"cv2", "flax.nnx", "h5py", "matplotlib", "numba", "sklearn", "torch"} & set(sys.modules)
+heavy = {"PIL", "av", "flax.nnx", "h5py", "matplotlib", "numba", "sklearn", "torch"}
+heavy &= set(sys.modules)
 assert not heavy, heavy
 assert spdjax.estimators.SPDHashClassifier
 """

@@ -10,7 +10,7 @@ import numpy as np
 from spdjax import data
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Result
-from spdjax.data.loading import is_data
+from spdjax.data.finding import is_data
 from spdjax.report.text import table
 from spdjax.search import Index, load
 from spdjax.train import SetHasher

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from spdjax import data
-from spdjax.data.folders import AmbiguousLabels
-from spdjax.data.variables import is_array_file
+from spdjax.data.layouts import AmbiguousLabels
+from spdjax.data.sources import is_array_file
 from spdjax.progress import track
 from spdjax.report.text import printable
 from spdjax.search import Index, load
@@ -46,7 +46,9 @@ def load_sets(
     paths: Sequence[Path], preprocessing: data.Preprocessing | None, labelled: bool | None = None
 ) -> data.Sets:
     """Sets that must have labels, need none, or by default have them if their folders are clear."""
-    read = functools.partial(data.load, paths, preprocessing, progress=sys.stderr.isatty())
+    read = functools.partial(
+        data.load, paths, preprocessing, progress=sys.stderr.isatty(), note=note
+    )
     try:
         sets = read(labelled=labelled is not False)
     except AmbiguousLabels as error:

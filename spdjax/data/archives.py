@@ -11,8 +11,8 @@ import numpy as np
 
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.sets import is_symmetric
-from spdjax.data.sources import SPLITS
-from spdjax.data.variables import Variable, is_matlab, read_variables
+from spdjax.data.sources import SPLITS, is_matlab
+from spdjax.data.variables import Variable, read_variables
 
 _SETS = {"frames", "features", "matrices", "sets", "covariances", "covs", "data", "x"}
 _LABELS = {"labels", "label", "y", "targets", "target", "classes", "class"}
@@ -24,6 +24,7 @@ class Archive(NamedTuple):
     is_train: np.ndarray | None = None
     names: Any = None
     frames_axis: str | None = None  # where the layout settles it
+    groups: Any = None
 
 
 def read_set(path: str) -> np.ndarray:

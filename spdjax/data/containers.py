@@ -1,5 +1,6 @@
 """Whether a video file is whole. Decoders stop silently at a cut, and frame counts are rough."""
 
+import struct
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,9 +15,19 @@ def is_cut_short(path: Path) -> bool:
         if head.startswith(b"RIFF"):
             declared = int.from_bytes(head[4:8], "little")
             return size < declared < 2**32 - 1  # all ones: written to a pipe, of unknown size
+        if head.startswith(b"FLV"):
+            _, found, rest = (head + file.read(4096)).partition(b"\x08filesize\0")
+            return bool(found) and size < struct.unpack(">d", rest[:8].ljust(8))[0]
         if head.startswith(_MATROSKA) and _SEGMENT in head[:-12]:
             return size < _segment_end(head)
         return head[4:8] == b"ftyp" and size < _media_end(file, size)
+
+
+def ends_in_zeros(path: Path) -> bool:
+    """Whether the file ends as one does that a download has made room for, but not filled."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 64, 0))
+        return not any(file.read())
 
 
 def _segment_end(head: bytes) -> int:

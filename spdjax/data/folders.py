@@ -1,22 +1,62 @@
-"""Find the sets in a folder, and read labels and a split from where they lie."""
+"""Find the sets in a folder, without reading them."""
 
 import functools
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spdjax.data.media import PICTURES, VIDEOS, is_animation
-from spdjax.data.sources import SPLITS, Source, has_suffix
-from spdjax.data.variables import is_array_file
+from spdjax.data.pictures import MOVING, is_animation, read_picture
+from spdjax.data.sources import PICTURES, VIDEOS, Source, has_suffix, is_array_file
 
+Report = Callable[[Path, str], None]  # takes a file or a folder, and what is the matter with it
+
+MAX_DEPTH = 64
 _SYSTEM = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _FRAMES = re.compile(r"images?|imgs?|frames?|rgb|colou?r", re.IGNORECASE)
-_MASKS = re.compile(r"(.*[\W_])?(masks?|maps?|seg\w*|annot\w*|labels?|gt|depth|thumb\w*)", re.I)
+_MASKS = re.compile(
+    r"(.*[\W_])?(mask|map|seg|segmentation|annotation|label|gt|depth|thumb|thumbnail)s?", re.I
+)
 _NUMBER = re.compile(r"(\d+)")
-_MOST_ASIDES = 3
+_EMPTY = "holds no pictures or videos"
+
+
+def refuse(path: Path, reason: str) -> None:
+    raise ValueError(f"{path} {reason}")
+
+
+def ignore(path: Path, reason: str) -> None:
+    pass
+
+
+def find_sets(root: Path, bad: Report = refuse, passed_over: Report = ignore) -> list[Source]:
+    """Every set under `root`, without labels, in natural order.
+
+    `bad` hears of what may be data but cannot be used, such as a link to nothing or an empty set.
+    `passed_over` hears of all else that is left out, such as masks and files of other types.
+    """
+    search = _Search(bad, passed_over, [])
+    sources = search.walk(root, ())
+    if not sources:
+        bad(root, "holds no pictures, videos or array files")
+        return []
+    deeper = [
+        source.files[0] for source in sources if source.path.parent not in (root, root.parent)
+    ]
+    if deeper and not any(map(is_array_file, deeper)):
+        notes = {source.path for source in sources if is_array_file(source.files[0])}
+        search.leave_out(sorted(notes), "is an array file beside folders of pictures or videos")
+        sources = [source for source in sources if source.path not in notes]
+    if search.empty:
+        set_parents = {source.path.parent for source in sources if source.path.is_dir()}
+        class_parents = {source.path.parent.parent for source in sources}
+        for folder, has_files in search.empty:
+            if folder.parent in set_parents or (folder.parent in class_parents and not has_files):
+                bad(folder, f"{_EMPTY}: fill it or remove it")
+            else:
+                passed_over(folder, _EMPTY)
+    return sources
 
 
 class _Contents(NamedTuple):
@@ -24,127 +64,127 @@ class _Contents(NamedTuple):
     clips: list[str]
     pictures: list[str]
     arrays: list[str]
+    others: list[str]
 
 
-class AmbiguousLabels(ValueError):
-    """The sets in a folder are clear, but which folders name their classes is not."""
+class _Search(NamedTuple):
+    bad: Report
+    passed_over: Report
+    empty: list[tuple[Path, bool]]  # folders without sets, and whether they hold anything else
 
-    def __str__(self) -> str:
-        return (
-            f"the labels are ambiguous: {self.args[0]}. Arrange the sets as class/set/frame.jpg or "
-            "class/clip.mp4, optionally under train/ and test/, or list them in a CSV file"
-        )
+    def walk(self, folder: Path, above: tuple[Path, ...]) -> list[Source]:
+        if (real := folder.resolve()) in above:
+            self.bad(folder, "is a link to a folder above it: remove the link")
+            return []
+        if len(above) > MAX_DEPTH:
+            self.bad(folder, f"lies deeper than the limit of {MAX_DEPTH} folders")
+            return []
+        try:
+            folders, clips, pictures, arrays, others = self._contents(folder)
+        except OSError as error:
+            self.bad(folder, f"cannot be read: {error.strerror}")
+            return []
+        self.leave_out(others, "is not a picture, a video or an array file")
+        masks = [sub for sub in folders if _is_masks(sub, folders, clips, pictures)]
+        self.leave_out(masks, "is taken for the masks of the frames or clips beside it")
+        inner = self._replace(empty=[])
+        below = [s for sub in folders if sub not in masks for s in inner.walk(sub, (*above, real))]
+        found = [Source(Path(file), [file]) for file in (*clips, *arrays)] + below
+
+        if pictures and _are_notes(found, pictures):
+            self.leave_out((s.path for s in found), "is an array file inside a set of pictures")
+            return [Source(folder, pictures)]
+        if len(pictures) > 1:
+            self.bad(
+                folder,
+                f"is ambiguous: it holds loose pictures, such as {Path(pictures[0]).name}, beside "
+                f"{found[0].path}. Give each set a folder of its own, or list them in a CSV file",
+            )
+        else:
+            self._leave_out_covers(pictures, "is taken for the cover of the sets beside it")
+        if above and len(found) == len(below) == 1 and _FRAMES.fullmatch(below[0].path.name):
+            return [below[0]._replace(path=folder)]  # set/images/frame.jpg
+        self.empty.extend(inner.empty if found else [(folder, bool(folders or others))])
+        return found
+
+    def leave_out(self, paths: Iterable[str | Path], reason: str) -> None:
+        for path in paths:
+            self.passed_over(Path(path), reason)
+
+    def _leave_out_covers(self, pictures: list[str], reason: str) -> None:
+        for picture in pictures:
+            try:
+                if has_suffix(picture, MOVING):  # a damaged clip can look like a still
+                    read_picture(picture, (1, 1))
+                self.passed_over(Path(picture), reason)
+            except ValueError:
+                self.bad(Path(picture), "is damaged, or in an unknown format")
+
+    def _contents(self, folder: Path) -> _Contents:
+        contents = _Contents([], [], [], [], [])
+        with os.scandir(folder) as entries:
+            ordered = sorted(entries, key=lambda entry: _natural(entry.name))
+        for entry in ordered:
+            if entry.name.startswith(".") or entry.name in _SYSTEM:
+                self.passed_over(Path(entry), "is hidden, or belongs to the system")
+            elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110
+                self.bad(Path(entry), "is a link to nothing: mend it or remove it")
+            elif entry.is_dir():
+                contents.folders.append(folder / entry.name)
+            elif not entry.is_file():
+                contents.others.append(entry.path)
+            elif has_suffix(entry.name, VIDEOS) or is_animation(entry.path):
+                contents.clips.append(entry.path)
+            elif has_suffix(entry.name, PICTURES):
+                contents.pictures.append(entry.path)
+            else:
+                (contents.arrays if is_array_file(entry.name) else contents.others).append(
+                    entry.path
+                )
+        if contents.pictures or contents.arrays:
+            stems, reason = set(map(_stem, contents.clips)), "has the name of a clip beside it"
+            self._leave_out_covers([p for p in contents.pictures if _stem(p) in stems], reason)
+            self.leave_out([file for file in contents.arrays if _stem(file) in stems], reason)
+            for files in (contents.pictures, contents.arrays):
+                files[:] = [file for file in files if _stem(file) not in stems]
+        return contents
 
 
-def find_sets(root: Path) -> list[Source]:
-    """Every set under `root`, without labels, in natural order."""
-    empty: list[Path] = []
-    sources = _walk(root, empty, frozenset())
-    if not sources:
-        raise ValueError(f"{root} holds no pictures, videos or array files")
-    deeper = [source.files[0] for source in sources if len(source.path.parts) > len(root.parts) + 1]
-    if deeper and not any(map(is_array_file, deeper)):  # so arrays at the top are notes on them
-        sources = [source for source in sources if not is_array_file(source.files[0])]
-    if empty:
-        _check_empty(empty, sources)
-    return sources
-
-
-def label_sets(sources: list[Source], root: Path) -> list[Source]:
-    """The sets with the labels and the split that the folders above them give."""
-    places = [source.path.parts[len(root.parts) :] for source in sources]
-    depth = Counter(map(len, places)).most_common(1)[0][0]
-    usual = next(s for s, place in zip(sources, places, strict=True) if len(place) == depth)
-    for source, place in zip(sources, places, strict=True):
-        if len(place) != depth:
-            raise AmbiguousLabels(f"{source.path} and {usual.path} lie at different depths")
-    levels = [[place[level] for place in places] for level in range(depth - 1)]
-    while len(levels) > 1 and len(set(levels[0])) == 1 and not _is_split(levels[0]):
-        levels.pop(0)  # a wrapper, as unpacking an archive leaves
-    blank = [None] * len(sources)
-    is_train = (
-        [SPLITS[n.lower()] for n in levels.pop(0)] if levels and _is_split(levels[0]) else blank
-    )
-    if len(levels) > 1 and len({source.path.parent for source in sources}) == len(sources):
-        levels.pop()  # class/set/clip.mp4
-    if len(levels) > 1:
-        raise AmbiguousLabels(f"any of the folders above {usual.path} could be its class")
-    labels = (
-        levels[0] if levels else blank if is_train is blank else _suffix_labels(sources) or blank
-    )
-    return [
-        source._replace(label=label, is_train=side)
-        for source, label, side in zip(sources, labels, is_train, strict=True)
-    ]
-
-
-def _check_empty(folders: list[Path], sources: list[Source]) -> None:
-    """Refuse a folder without sets that stands where a set or a class would."""
-    set_parents = {source.path.parent for source in sources if source.path.is_dir()}
-    class_parents = {source.path.parent.parent for source in sources}
-    for folder in folders:
-        if folder.parent in set_parents or (folder.parent in class_parents and not _list(folder)):
-            raise ValueError(f"{folder} holds no pictures or videos: fill it or remove it")
-
-
-def _walk(folder: Path, empty: list[Path], above: frozenset[Path]) -> list[Source]:
-    if (real := folder.resolve()) in above:
-        raise ValueError(f"{folder} is a link to a folder above it: remove the link")
-    folders, clips, pictures, arrays = _sorted_out(folder)
-    hollow: list[Path] = []
-    walk = functools.cache(lambda sub: _walk(sub, hollow, above | {real}))
-
-    # Names such as "maps" and "depth" mean masks beside frames, and classes anywhere else.
-    plain = [sub for sub in folders if not _MASKS.fullmatch(sub.name)]
-    filled = [sub.name for sub in plain if walk(sub)]
-    if len(pictures) > 1 or (filled and all(map(_FRAMES.fullmatch, filled))):
-        folders = plain
-    elif clips:
-        folders = [sub for sub in folders if sub in plain or not _sorted_out(sub).pictures]
-    below = [source for sub in folders for source in walk(sub)]
-
-    rivals = clips or (arrays and len(pictures) == 1) or not _are_asides(below, folder, pictures)
-    if pictures and not rivals:
-        return [Source(folder, pictures)]
+def _is_masks(folder: Path, siblings: list[Path], clips: list[str], pictures: list[str]) -> bool:
+    """Whether a folder annotates the frames beside it. Elsewhere, "masks" may be a class."""
+    plain, named = folder.name.lower() in ("mask", "masks"), _MASKS.fullmatch(folder.name)
     if len(pictures) > 1:
-        raise ValueError(
-            f"{folder} is ambiguous: it holds loose pictures, such as {Path(pictures[0]).name}, "
-            f"beside {clips[0] if clips else below[0].path}. Give each set a folder of its own"
-        )
-    if above and not clips and len(below) == 1 and _FRAMES.fullmatch(below[0].path.name):
-        return [below[0]._replace(path=folder)]  # set/images/frame.jpg
-    found = [Source(Path(file), [file]) for file in (*clips, *arrays)] + below
-    empty.extend(hollow if found else [folder])
-    return found
+        own = [_stem(name) for name in _names(folder, PICTURES)]
+        frames = [_stem(picture) for picture in pictures]
+        paired = len(own) == len(frames) and all(map(str.startswith, own, frames))
+        matching = own and len(siblings) <= 3 and (paired or set(own) <= set(frames))
+        return bool(named or matching) and not _names(folder, VIDEOS)
+    if not named:
+        return False
+    if clips:
+        return plain and not _names(folder, VIDEOS)
+    frame_folders = [sub for sub in siblings if _FRAMES.fullmatch(sub.name)]
+    count = len(_names(folder, PICTURES))
+    if plain and any(sub.name.lower() == "images" for sub in frame_folders):
+        return True
+    return bool(count) and any(len(_names(sub, PICTURES)) == count for sub in frame_folders)
 
 
-def _sorted_out(folder: Path) -> _Contents:
-    contents = _Contents([], [], [], [])
-    for entry in _list(folder):
-        if entry.is_dir():
-            contents.folders.append(folder / entry.name)
-        elif has_suffix(entry.name, PICTURES):
-            (contents.clips if is_animation(entry.path) else contents.pictures).append(entry.path)
-        elif has_suffix(entry.name, VIDEOS):
-            contents.clips.append(entry.path)
-        elif is_array_file(entry.name):
-            contents.arrays.append(entry.path)
-        elif "." not in entry.name and not Path(entry).exists():  # as on a drive that is unplugged
-            raise ValueError(f"{entry.path} is a link to nothing: mend it or remove it")
-    if stems := _stems(contents.clips):  # a picture or an array with a clip's name is about it
-        for files in (contents.pictures, contents.arrays):
-            files[:] = [file for file in files if Path(file).stem not in stems]
-    return contents
+def _are_notes(found: list[Source], pictures: list[str]) -> bool:
+    """Whether all that lies among some pictures is arrays about them, such as boxes or poses."""
+    if not found or len(pictures) == 1 or not all(is_array_file(s.files[0]) for s in found):
+        return not found
+    stems = tuple(map(_stem, pictures))
+    return sum(not source.path.name.startswith(stems) for source in found) <= len(pictures)
 
 
-def _stems(files: Iterable[str]) -> set[str]:
-    return {Path(file).stem for file in files}
+def _names(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    names = [file.name for file in folder.glob("[!.]*")]
+    return sorted((name for name in names if has_suffix(name, suffixes)), key=_natural)
 
 
-def _list(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        kept = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM]
-    return sorted(kept, key=lambda entry: _natural(entry.name))
+def _stem(file: str) -> str:
+    return file.rpartition(os.sep)[2].rpartition(".")[0]
 
 
 @functools.lru_cache(2**14)  # most sets name their frames alike
@@ -153,29 +193,3 @@ def _natural(name: str) -> tuple[list[Any], str]:
     parts = _NUMBER.split(name.casefold())
     parts[1::2] = map(int, parts[1::2])
     return parts, name
-
-
-def _are_asides(below: list[Source], folder: Path, pictures: list[str]) -> bool:
-    """Whether the sets below some pictures are masks, by their number or names, or else notes."""
-    if len(pictures) < 2:
-        return not below
-    others = [source for source in below if not is_array_file(source.path)]
-    return len(others) <= _MOST_ASIDES and all(
-        source.path.is_dir()
-        and source.path.parent == folder
-        and (len(source.files) == len(pictures) or _stems(source.files) <= _stems(pictures))
-        for source in others
-    )
-
-
-def _is_split(names: list[str]) -> bool:
-    return all(name.lower() in SPLITS for name in names)
-
-
-def _suffix_labels(sources: list[Source]) -> list[str] | None:
-    """The labels of Brooks's AFEW layout, `{train,val}/*_<label>.npy`."""
-    matches = [re.fullmatch(r".+_(\d+)\.npy", source.path.name) for source in sources]
-    labels = [str(int(match[1])) for match in matches if match]
-    # Numbers that do not repeat within a folder count files, as in clip_1.npy and clip_2.npy.
-    classes = {(source.path.parent, label) for source, label in zip(sources, labels, strict=False)}
-    return labels if len(labels) == len(sources) > len(classes) else None

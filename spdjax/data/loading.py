@@ -1,24 +1,17 @@
 """`load`: from a folder, a manifest or a file to sets."""
 
 import math
-import os
+import warnings
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from spdjax.data import media
-from spdjax.data.archives import Archive, read_archive
-from spdjax.data.folders import find_sets, label_sets
-from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
+from spdjax.data.finding import Found, find
 from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
-from spdjax.data.reading import Features, Item, is_stored, read_frames, read_matrices, stored_array
+from spdjax.data.reading import Features, read_frames, read_matrices, stored_array
 from spdjax.data.sets import ImageSets, Matrices, Sets, is_symmetric
-from spdjax.data.sources import Source, as_labels, has_suffix
-from spdjax.data.variables import is_array_file, is_matlab
+from spdjax.data.sources import Item, Note, is_stored
 from spdjax.progress import track
 from spdjax.storage import PathLike
 
@@ -30,46 +23,52 @@ def load(
     features: Features | None = None,
     labelled: bool = True,
     progress: bool = False,
+    note: Note | None = None,
 ) -> Sets:
     """Read `ImageSets`, or `Matrices` if that is what the files hold.
 
     Args:
-        path: A folder, a CSV manifest, a video, or a .npy, .npz or .mat file; or a list of them.
+        path: A folder, a CSV manifest, a video, a picture, or a .npy, .npz or .mat file; or a
+            list of them.
         preprocessing: How pictures are reduced. For queries, pass the model's `preprocessing`.
         features: Turns up to 64 reduced frames of a set into (frames, features), as a CNN does.
         labelled: With False, there are no labels or split, and folders may nest in any way.
         progress: Draw a progress bar.
+        note: Takes a sentence about each kind of file that is passed over, and about each damaged
+            video that is read on. Without it, such damage gives a warning.
 
     Returns:
-        The sets, with `names`, `preprocessing` and, where the files give them, `labels` and
-        `is_train`. A set's name is its path, or `file#name` for one of many in a file. If only
-        some of several paths give labels, the other sets have the label "".
+        The sets, with `names`, `preprocessing` and, where the files give them, `labels`,
+        `is_train` and `groups`. A set's name is its path, or `file#name` for one of many in a
+        file. If only some of several paths give labels, the other sets have the label "".
     """
     if not isinstance(preprocessing, Preprocessing | None):
         raise TypeError(f"expected a data.Preprocessing, such as a model's, not {preprocessing!r}")
-    paths = [path] if isinstance(path, str | os.PathLike) else path
-    found = [_find(Path(each).expanduser(), labelled) for each in paths]
-    if not found:
-        raise ValueError("there are no paths to load")
     settings = preprocessing or Preprocessing()
-    archives = [_contents(sources, settings.axes, len(found) > 1) for sources in found]
-    items, labels, is_train, names, axis = _joined(archives)
-    columns: dict[str, Any] = {"names": names, "preprocessing": Preprocessing()}
-    if labelled:
-        columns |= {"labels": None if labels is None else as_labels(labels), "is_train": is_train}
+    found = find(path, labelled, settings.axes, note)
+    if found.frames_axis is None and _are_matrices(found.items):
+        return _matrices(found, progress)
+    return _image_sets(found, settings, features, progress, note or warnings.warn)
 
-    if axis is None and _are_matrices(items):
-        if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
-            arrays = list(track(read_matrices(items, names), "Reading", progress, len(items)))
-            shape = _common_shape([array.shape for array in arrays], names)
-            items = _join(arrays).reshape(-1, *shape)
-        check_features(items.shape[-1], names[0])
-        return checked(Matrices(items, **columns))
 
-    if axis is None and any(is_matlab(source.path) for sources in found for source in sources):
-        axis = settings.frames_axis or _varying_axis(filter(is_stored, items), names[0])
-    settings = _settled(settings.replace(frames_axis=axis or settings.frames_axis), items, features)
-    frames = read_frames(items, names, settings, features)
+def _matrices(found: Found, progress: bool) -> Sets:
+    items, names = found.items, found.names
+    if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
+        arrays = list(track(read_matrices(items, names), "Reading", progress, len(items)))
+        shape = _common_shape([array.shape for array in arrays], names)
+        items = _join(arrays).reshape(-1, *shape)
+    check_features(items.shape[-1], names[0])
+    return checked(Matrices(items, **found.columns, preprocessing=Preprocessing()))
+
+
+def _image_sets(
+    found: Found, settings: Preprocessing, features: Features | None, progress: bool, note: Note
+) -> ImageSets:
+    items, names, axis = found.items, found.names, found.frames_axis or settings.frames_axis
+    if axis is None and found.from_matlab:
+        axis = _varying_axis(filter(is_stored, items), names[0])
+    settings = _settled(settings.replace(frames_axis=axis), items, features)
+    frames = read_frames(items, names, settings, features, note)
     arrays = list(track(frames, "Reading", progress, len(items)))
     shape = _common_shape([array.shape[1:] for array in arrays], names)
     pixels = [array.dtype == np.uint8 for array in arrays]
@@ -80,77 +79,8 @@ def load(
         )
     offsets = np.cumsum([0, *map(len, arrays)])
     plain = holds_pictures(arrays[0])  # pictures are known by their type
-    columns["preprocessing"] = settings.replace(axes=None if plain else len(shape))
-    return ImageSets(_join(arrays), offsets, **columns)
-
-
-def is_data(path: Path) -> bool:
-    """Whether `load` takes paths of this kind."""
-    suffixes = MANIFESTS + media.VIDEOS + media.PICTURES
-    return path.is_dir() or is_array_file(path) or has_suffix(path, suffixes)
-
-
-def _find(path: Path, labelled: bool) -> list[Source]:
-    if not path.exists():
-        raise FileNotFoundError(f"there is no file or folder {path}")
-    if has_suffix(path, MANIFESTS) and not path.is_dir():
-        return read_manifest(path)
-    if listed := read_index(path):
-        return listed
-    if path.is_dir():
-        return label_sets(find_sets(path), path) if labelled else find_sets(path)
-    if not is_data(path):
-        raise ValueError(
-            f"cannot read {path}: expected a folder, a video, or a .csv, .npy, .npz or .mat file"
-        )
-    return [Source(path, [str(path)])]
-
-
-def _contents(sources: list[Source], axes: int | None, among_others: bool) -> Archive:
-    """The sets at one path, with their names. Only an array file that is alone may hold many."""
-    first = sources[0]
-    if len(sources) == 1 and is_stored(first) and first.label is None:
-        archive = read_archive(Path(first.files[0]))
-        if not (count := len(archive.arrays)):
-            raise ValueError(f"{first.path} holds no sets")
-        if not _is_one_set(archive, axes, among_others):
-            parts = range(count) if archive.names is None else archive.names
-            names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-            return archive._replace(names=names)
-    paths, _, labels, sides = zip(*sources, strict=True)
-    return Archive(sources, _column(labels), _column(sides), [*map(str, paths)])
-
-
-def _is_one_set(archive: Archive, axes: int | None, among_others: bool) -> bool:
-    """Whether a bare array, such as (a, b, c), is `a` frames of one set, and not `a` sets."""
-    stack = archive.arrays
-    if not isinstance(stack, np.ndarray) or archive.labels is not None:
-        return False
-    if axes:
-        return stack.ndim == axes + 1
-    return among_others and stack.dtype != np.uint8 and not is_symmetric(stack[0])
-
-
-def _column(values: Sequence[Any]) -> np.ndarray | None:
-    return None if None in values else np.array(values)
-
-
-def _joined(archives: list[Archive]) -> Archive:
-    """The sets of several paths. Where only some have labels, the others have ""."""
-    if len(archives) == 1:
-        return archives[0]
-    arrays, labels, sides, names, axes = zip(*archives, strict=True)
-    texts = [
-        [""] * len(named) if column is None else as_labels(column).astype(str)
-        for named, column in zip(names, labels, strict=True)
-    ]
-    return Archive(
-        [*chain(*arrays)],
-        None if all(column is None for column in labels) else np.concatenate(texts),
-        None if any(column is None for column in sides) else np.concatenate(sides),
-        [*chain(*names)],
-        next(filter(None, axes), None),
-    )
+    settings = settings.replace(axes=None if plain else len(shape))
+    return ImageSets(_join(arrays), offsets, **found.columns, preprocessing=settings)
 
 
 def _are_matrices(items: Sequence[Item]) -> bool:

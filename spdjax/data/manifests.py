@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax.data.folders import find_sets
-from spdjax.data.sources import SPLITS, Source, as_labels
-from spdjax.data.variables import Variable, is_matlab, read_variables
+from spdjax.data.folders import Report, find_sets, ignore, refuse
+from spdjax.data.sources import SPLITS, Source, as_labels, is_matlab
+from spdjax.data.variables import Variable, read_variables
 
 MANIFESTS = (".csv", ".tsv", ".txt")
 
@@ -19,6 +19,7 @@ _COLUMNS = {
     "path": {"path", "file", "filename", "filepath", "folder", "clip", "video", "videopath"},
     "label": {"label", "class", "classname", "category", "target"},
     "split": {"split", "subset", "partition"},
+    "group": {"group"},
 }
 _NO_VALUE = re.compile(r"NaN|NULL|#?(?i:n/a)|#[A-Z/0]+[!?]")  # as tables mark a gap or an error
 _MOST_TITLES = 20  # lines above the header
@@ -27,22 +28,24 @@ _Row = tuple[int, list[str]]  # a line number, and that line's cells
 _Layout = tuple[str, int, list[str], dict[str, int]]  # delimiter; header's line, cells and columns
 
 
-def read_manifest(path: Path) -> list[Source]:
+def read_manifest(path: Path, bad: Report = refuse, passed_over: Report = ignore) -> list[Source]:
     """The sets that a CSV file lists, by paths that are absolute or start at the file's folder."""
     rows, columns = _table(path)
     sources: list[Source] = []
     lines: dict[Path, int] = {}
     for line, cells in rows:
         try:
-            source = _source(path.parent, cells, columns)
+            source = _source(path.parent, cells, columns, bad, passed_over)
+            if source is None:
+                continue
             if (first := lines.setdefault(source.path.resolve(), line)) != line:
                 raise ValueError(f"{source.path} is already listed on line {first}")
         except ValueError as error:
             raise ValueError(f"{path}, line {line}: {error}") from error
         sources.append(source)
-    if not sources:
+    if not rows:
         raise ValueError(f"{path} lists no sets")
-    for field, title in (("label", "label"), ("is_train", "split")):
+    for field, title in (("label", "label"), ("is_train", "split"), ("group", "group")):
         blank = [
             n for n, s in zip(lines.values(), sources, strict=True) if getattr(s, field) is None
         ]
@@ -145,19 +148,27 @@ def _header(cells: list[str], path: Path) -> dict[str, int]:
     return columns
 
 
-def _source(base: Path, cells: list[str], columns: dict[str, int]) -> Source:
+def _source(
+    base: Path, cells: list[str], columns: dict[str, int], bad: Report, passed_over: Report
+) -> Source | None:
     row = {name: cells[place] for name, place in columns.items() if place < len(cells)}
-    name, label, split = (row.get(key, "") for key in _COLUMNS)
+    name, label, split, group = (row.get(key, "") for key in _COLUMNS)
     if (path := _locate(base, name)) is None:
-        raise ValueError(f"there is no {base / name}" if name else "the path is missing")
+        if not name:
+            raise ValueError("the path is missing")
+        if bad is refuse:
+            raise ValueError(f"there is no {base / name}")
+        return bad(base / name, "does not exist")
     if split and split.lower() not in SPLITS:
         raise ValueError(f"the split is {split!r}, not 'train', 'val' or 'test'")
-    found = find_sets(path) if path.is_dir() else [Source(path, [str(path)])]
+    found = find_sets(path, bad, passed_over) if path.is_dir() else [Source(path, [str(path)])]
+    if not found:
+        return None
     if len(found) > 1:
         raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
     label = "" if _NO_VALUE.fullmatch(label) else unicodedata.normalize("NFC", label)
     label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)  # a spreadsheet's 3.0 is the class 3
-    return Source(path, found[0].files, label or None, SPLITS.get(split.lower()))
+    return Source(path, found[0].files, label or None, SPLITS.get(split.lower()), group or None)
 
 
 def _locate(base: Path, name: str) -> Path | None:

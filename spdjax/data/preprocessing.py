@@ -1,23 +1,15 @@
 """How files become frames. A model keeps this, so that queries are treated as its data was."""
 
-import functools
-import itertools
-import math
-from collections.abc import Iterable, Iterator
 from numbers import Integral
-from operator import attrgetter
 
 import numpy as np
 from flax import struct
-from jaxtyping import Float, UInt8
 
+from spdjax.data.scaling import Picture, reduced
 from spdjax.storage import Record
-
-Picture = UInt8[np.ndarray, "height width *rgb"]
 
 DEFAULT_SIZE = (20, 20)
 MAX_FEATURES = 4096
-_SMALL_SIDE = 128
 
 
 class Preprocessing(Record, tag="spdjax/Preprocessing"):
@@ -62,42 +54,20 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
         sides = self.size if isinstance(self.size, tuple) else DEFAULT_SIZE
         return (*sides, *((3,) if self.color else ()))
 
-    def reduce(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
-        """Grey or RGB pictures as frames. Every source of pictures passes through here."""
-        import cv2
-
-        height, width = self.shape[:2]
-        conversion = cv2.COLOR_GRAY2RGB if self.color else cv2.COLOR_RGB2GRAY
-        toned = (
-            p if self.color == (p.ndim == 3) else cv2.cvtColor(p, conversion) for p in pictures
-        )
-        for frame in _resized(toned, height, width):
-            if self.equalize:  # one histogram for all channels, which keeps the hues
-                frame = cv2.equalizeHist(frame.reshape(height, -1)).reshape(frame.shape)
-            yield frame
+    def reduce(self, picture: Picture) -> Picture:
+        """A grey or RGB picture as a frame. Every source of pictures passes through here."""
+        if picture.shape != self.shape:
+            picture = reduced(picture, self.shape[:2], self.color)
+        return _equalized(picture) if self.equalize else picture
 
 
-def _resized(pictures: Iterable[Picture], height: int, width: int) -> Iterator[Picture]:
-    """Each new pixel is the mean of the area that it covers."""
-    import cv2
-
-    for shape, run in itertools.groupby(pictures, attrgetter("shape")):
-        if shape[:2] == (height, width):
-            yield from run
-        elif len(shape) > 2 or max(*shape, height, width) > _SMALL_SIDE:
-            yield from (cv2.resize(p, (width, height), interpolation=cv2.INTER_AREA) for p in run)
-        else:  # quicker as two products, which are exact: their sums are whole and below 2²⁴
-            down, across = _overlaps(height, shape[0]), _overlaps(shape[1], width)
-            while some := list(itertools.islice(run, 64)):
-                sums = down @ np.array(some, np.float32) @ across
-                yield from np.rint(sums / math.prod(shape)).astype(np.uint8)
-
-
-@functools.lru_cache(1024)
-def _overlaps(rows: int, columns: int) -> Float[np.ndarray, "rows columns"]:
-    """What the parts share, where a length of rows·columns is cut into `rows` and `columns`."""
-    a, b = np.arange(rows)[:, None] * columns, np.arange(columns) * rows
-    return (np.minimum(a + columns, b + rows) - np.maximum(a, b)).clip(0).astype(np.float32)
+def _equalized(picture: Picture) -> Picture:
+    """The picture with a flat histogram. All channels share one, which keeps the hues."""
+    brighter = np.cumsum(np.bincount(picture.ravel()))  # than the darkest pixels, up to each value
+    brighter -= brighter[picture.min()]
+    if not brighter[-1]:
+        return picture
+    return np.rint(np.float32(brighter[picture]) * np.float32(255 / brighter[-1])).astype(np.uint8)
 
 
 def holds_pictures(frames: np.ndarray) -> bool:

@@ -11,23 +11,17 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdjax.data import media
 from spdjax.data.archives import read_set
+from spdjax.data.pictures import is_animation, read_picture
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
-from spdjax.data.sources import Source, has_suffix
-from spdjax.data.variables import is_array_file
+from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix, is_array_file, is_stored
+from spdjax.data.video import Video
 from spdjax.threads import CORES
 
 Features = Callable[[np.ndarray], ArrayLike]
-Item = Source | np.ndarray
 
 _CHUNK = 64  # frames
-_LARGE_ARRAY = 2**18  # bytes
-
-
-def is_stored(item: Item) -> bool:
-    """Whether a set is kept as numbers, and needs no decoding."""
-    return isinstance(item, np.ndarray) or is_array_file(item.files[0])
+_LARGE_ARRAY, _LARGE_PICTURE = 2**18, 2**15  # bytes
 
 
 def stored_array(item: Item) -> np.ndarray:
@@ -44,7 +38,11 @@ def read_matrices(items: Sequence[Item], names: Sequence[str]) -> Iterator[np.nd
 
 
 def read_frames(
-    items: Sequence[Item], names: Sequence[str], settings: Preprocessing, features: Features | None
+    items: Sequence[Item],
+    names: Sequence[str],
+    settings: Preprocessing,
+    features: Features | None,
+    note: Note,
 ) -> Iterator[np.ndarray]:
     """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
     workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
@@ -54,7 +52,7 @@ def read_frames(
     def read(item: Item, name: str) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
             share = math.ceil(CORES * _video_bytes(item) / all_videos)  # of the threads
-            frames = media.decode(item.files, settings, max(share, CORES // workers))
+            frames = _decoded(item.files, settings, max(share, CORES // workers), note)
             chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
         else:
             chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
@@ -64,6 +62,21 @@ def read_frames(
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     return _in_threads(read, items, names, workers, abandoned)
+
+
+def _decoded(
+    files: Sequence[str], settings: Preprocessing, threads: int, note: Note
+) -> Iterator[np.ndarray]:
+    """The reduced frames of one clip, or of some pictures."""
+    how = settings.shape[:2], settings.color
+    if len(files) == 1 and (has_suffix(files[0], VIDEOS) or is_animation(files[0])):
+        with Video(files[0], threads) as video:
+            for frame in itertools.islice(video.frames(), 0, None, settings.step):
+                yield settings.reduce(frame.picture(*how))
+        if video.damage:
+            note(f"{files[0]} was read past {video.damage}.")
+    else:
+        yield from (settings.reduce(read_picture(file, *how)) for file in files[:: settings.step])
 
 
 def _in_threads(
@@ -85,8 +98,8 @@ def _workers(items: Sequence[Item]) -> int:
     """As many threads as a sample of the files can use. More would queue for Python's part."""
 
     def useful(file: str) -> int:
-        large = _LARGE_ARRAY if is_array_file(file) else media.SMALL
-        if has_suffix(file, media.VIDEOS) or Path(file).stat().st_size >= large:
+        large = _LARGE_ARRAY if is_array_file(file) else _LARGE_PICTURE
+        if has_suffix(file, VIDEOS) or Path(file).stat().st_size >= large:
             return CORES
         return 2 if has_suffix(file, (".jpg", ".jpeg")) else 1
 
@@ -95,7 +108,7 @@ def _workers(items: Sequence[Item]) -> int:
 
 
 def _video_bytes(item: Item) -> int:
-    if isinstance(item, Source) and has_suffix(item.files[0], media.VIDEOS):
+    if isinstance(item, Source) and has_suffix(item.files[0], VIDEOS):
         return Path(item.files[0]).stat().st_size
     return 0
 
@@ -109,7 +122,7 @@ def _stored_chunks(
     frames = frames[:: settings.step]
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:
-            return _chunks(settings.reduce(frames))
+            return _chunks(map(settings.reduce, frames))
     elif (settings.size or settings.equalize) and not settings.embedded:
         raise ValueError(
             f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "

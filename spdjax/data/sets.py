@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int, Num, Shaped
 from numpy.typing import ArrayLike
 
 TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
-_PER_SET = ("labels", "names", "is_train")
+_PER_SET = ("labels", "names", "is_train", "groups")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -19,6 +19,7 @@ class _Collection:
     labels: Shaped[np.ndarray, " n"] | None = None
     names: Shaped[np.ndarray, " n"] | None = None
     is_train: Bool[np.ndarray, " n"] | None = None
+    groups: Shaped[np.ndarray, " n"] | None = None  # sets from one source share a value
     preprocessing: Any = None  # how the frames were made from files; a model keeps it
 
     def __post_init__(self) -> None:
@@ -86,7 +87,7 @@ class ImageSets(_Collection):
     def from_arrays(
         cls, arrays: Sequence[ArrayLike] | np.ndarray, labels: Any = None, **columns: Any
     ) -> Self:
-        """One set for each array (frames, ...). `columns` may give `names` and `is_train`."""
+        """One set for each array (frames, ...). `columns` are `names`, `is_train` or `groups`."""
         sets = [_real(array, f"set {row}") for row, array in enumerate(arrays)]
         if not sets:
             raise ValueError("there are no sets")

@@ -1,7 +1,7 @@
 """Where a set is on disk: what folders, manifests and index files are all read into."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,15 +13,45 @@ SPLITS = {"train": True, "training": True} | dict.fromkeys(
 )
 
 
+def _suffixes(names: str) -> tuple[str, ...]:
+    return tuple(f".{name}" for name in names.split())
+
+
+PICTURES = _suffixes(
+    "jpg jpeg jpe jfif png apng bmp gif tif tiff webp avif pgm ppm pbm pnm jp2 tga"
+)
+PICTURES += _suffixes("heic heif hif jxl")  # JPEG XL is refused unless Pillow has a plug-in
+VIDEOS = _suffixes("mp4 avi mkv mov m4v webm mpg mpeg wmv flv ogv 3gp ts mts m2ts vob mxf asf qt")
+VIDEOS += _suffixes("3g2 f4v m2v m2t dv divx ogm rm rmvb y4m")
+
+
 class Source(NamedTuple):
     path: Path  # a folder of pictures, a video, or an array file
     files: Sequence[str]  # not paths, which cost as much as a small picture does to decode
     label: str | None = None
     is_train: bool | None = None
+    group: str | None = None
+
+
+Item = Source | np.ndarray  # a set that is still on disk, or one of several from an array file
+Note = Callable[[str], None]  # takes a sentence for the user
 
 
 def has_suffix(path: str | Path, suffixes: tuple[str, ...]) -> bool:
     return str(path).lower().endswith(suffixes)
+
+
+def is_array_file(path: str | Path) -> bool:
+    return has_suffix(path, (".npy", ".npz", ".mat"))
+
+
+def is_matlab(path: str | Path) -> bool:
+    return has_suffix(path, (".mat",))
+
+
+def is_stored(item: Item) -> bool:
+    """Whether a set is kept as numbers, and needs no decoding."""
+    return isinstance(item, np.ndarray) or is_array_file(item.files[0])
 
 
 def as_labels(values: Sequence[object] | np.ndarray) -> np.ndarray:

@@ -11,19 +11,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from spdjax.data.sources import has_suffix
+from spdjax.data.sources import is_matlab
 
 Variable = np.ndarray | list[np.ndarray]
 
 MAPPED_BYTES = 2**24  # a larger .npy file stays on disk, and holds one of the process's handles
-
-
-def is_array_file(path: str | Path) -> bool:
-    return has_suffix(path, (".npy", ".npz", ".mat"))
-
-
-def is_matlab(path: str | Path) -> bool:
-    return has_suffix(path, (".mat",))
 
 
 def read_variables(path: str | Path) -> dict[str, Variable]:

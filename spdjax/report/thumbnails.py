@@ -1,7 +1,6 @@
 """A small picture of a set: four of its frames, or else its matrix of correlations."""
 
 import io
-import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from spdjax import data
-from spdjax.data import folders, media, variables
+from spdjax.data import folders
+from spdjax.data.pictures import read_picture
 from spdjax.data.preprocessing import holds_pictures
+from spdjax.data.sources import is_array_file
+from spdjax.data.video import Video
 
 _SIDE = 128
-_PREVIEW = data.Preprocessing(size=_SIDE // 2, color=True)
-_VIDEO_STEP = 10
+_TILE = (_SIDE // 2, _SIDE // 2)
 
 
 class Thumbnails:
@@ -44,10 +45,11 @@ class Thumbnails:
         path = Path(name)
         if path.is_dir():
             files = folders.find_sets(path)[0].files
-            return _mosaic([next(media.decode([file], _PREVIEW)) for file in _spread(files)])
-        if path.is_file() and not variables.is_array_file(path):
-            frames = media.decode([name], _PREVIEW.replace(step=_VIDEO_STEP))
-            return _mosaic(_spread(list(itertools.islice(frames, 4))))
+            return _mosaic([read_picture(file, _TILE) for file in _spread(files)])
+        if path.is_file() and not is_array_file(path):
+            with Video(path) as video:
+                times = np.arange(4) * (video.duration or 2) / 4
+                return _mosaic([frame.picture(_TILE) for frame in video.at(times)])
         if name not in self._rows:  # a name is `file` or `file#part`, and either may hold a #
             ends = [end for end, letter in enumerate(f"{name}#") if letter == "#"]
             for file in [name[:end] for end in ends if Path(name[:end]).is_file()][:1]:
@@ -73,7 +75,7 @@ def _mosaic(frames: list[np.ndarray]) -> np.ndarray:
     """Two frames by two, parted by white lines."""
     from PIL import Image
 
-    tiles = [np.asarray(Image.fromarray(frame).resize((_SIDE // 2,) * 2)) for frame in frames]
+    tiles = [np.asarray(Image.fromarray(frame).resize(_TILE)) for frame in frames]
     mosaic = np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
     mosaic[_SIDE // 2 - 1 : _SIDE // 2 + 1] = mosaic[:, _SIDE // 2 - 1 : _SIDE // 2 + 1] = 255
     return mosaic

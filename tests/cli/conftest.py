@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
 
@@ -12,25 +11,21 @@ from spdjax.cli import main
 TRAINING = ["--size", "6", "--epochs", "30", "--bits", "16"]
 
 
-def write_clip(path, upright, rng):
-    """A synthetic video of stripes that drift sideways, or else downward."""
+def stripes(upright, rng):
+    """Synthetic frames of stripes that drift sideways, or else downward."""
     waves = np.sin(np.arange(48) / 6 + np.arange(8)[:, None] + rng.uniform(0, 7))
     frames = 128 + 80 * (waves[:, None] if upright else waves[..., None])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, (48, 48), False)
-    for frame in np.uint8(frames + rng.normal(0, 6, (8, 48, 48))):
-        video.write(frame)
-    video.release()
+    return np.uint8(frames + rng.normal(0, 6, (8, 48, 48)))
 
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory):
+def built(tmp_path_factory, write_video):
     """A folder with clips/, query.mp4, and the model and index of those clips."""
     folder, rng = tmp_path_factory.mktemp("built"), np.random.default_rng(0)
     for label in ("down", "side"):
         for number in range(8):
-            write_clip(folder / "clips" / label / f"{number}.mp4", label == "side", rng)
-    write_clip(folder / "query.mp4", True, rng)
+            write_video(folder / "clips" / label / f"{number}.mp4", stripes(label == "side", rng))
+    write_video(folder / "query.mp4", stripes(True, rng))
     clips, model, index = (str(folder / name) for name in ("clips", "model", "index"))
     assert main(["train", clips, "-o", model, *TRAINING]) == 0
     assert main(["index", model, clips, "-o", index]) == 0

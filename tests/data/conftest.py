@@ -1,4 +1,3 @@
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,23 +12,6 @@ def write_set():
         for number, frame in enumerate(frames):
             Image.fromarray(frame).save(folder / f"frame{number}.png")
         return folder
-
-    return write
-
-
-@pytest.fixture
-def write_video():
-    """Writes grey frames as a video."""
-
-    def write(path, frames, codec="mp4v"):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        writer = cv2.VideoWriter(
-            str(path), cv2.VideoWriter.fourcc(*codec), 25, frames[0].shape[::-1]
-        )
-        for frame in frames:
-            writer.write(np.dstack([frame] * 3))
-        writer.release()
-        return path
 
     return write
 

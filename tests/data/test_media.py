@@ -3,13 +3,12 @@ import os
 import threading
 import tracemalloc
 
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from spdjax import data
-from spdjax.data import media
+from spdjax.data import pictures
 
 
 def smooth(count, side=48):
@@ -61,21 +60,6 @@ def test_a_large_turned_jpeg_matches_a_full_decode(tmp_path):
     np.testing.assert_allclose(data.load(tmp_path).frames[0], expected, atol=2)
 
 
-@pytest.mark.parametrize("color", [False, True])
-@pytest.mark.parametrize("suffix", ["jpg", "png"])
-def test_the_quick_path_for_small_files_changes_nothing(tmp_path, monkeypatch, rng, suffix, color):
-    frames = rng.integers(0, 256, (3, 30, 50, 3), np.uint8)
-    Image.fromarray(frames[0]).save(tmp_path / f"color.{suffix}")
-    Image.fromarray(frames[1, ..., 0]).save(tmp_path / f"grey.{suffix}")
-    image, options = turned(frames[2])
-    image.save(tmp_path / f"turned.{suffix}", **options)
-    assert media._is_plain((tmp_path / f"color.{suffix}").read_bytes())
-    quick = data.load(tmp_path, data.Preprocessing(color=color)).frames
-    monkeypatch.setattr(media, "SMALL", 0)
-    general = data.load(tmp_path, data.Preprocessing(color=color)).frames
-    np.testing.assert_allclose(quick, general.astype(int), atol=1)
-
-
 @pytest.mark.parametrize(
     "options",
     [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}, {"keep_rgb": True}],
@@ -92,12 +76,13 @@ def test_a_run_of_jpegs_of_any_kind_gives_the_frames_of_its_files(tmp_path, rng,
         data.load(tmp_path)
 
 
-@pytest.mark.parametrize("shape", [(64, 64), (128, 21), (33, 47), (20, 100), (8, 12)])
-def test_small_pictures_are_resized_as_opencv_does(rng, shape):
-    pictures = rng.integers(0, 256, (3, *shape), np.uint8)
-    expected = [cv2.resize(p, (16, 20), interpolation=cv2.INTER_AREA) for p in pictures]
-    frames = list(data.Preprocessing((20, 16)).reduce(pictures))
-    np.testing.assert_allclose(frames, np.int32(expected), atol=1)
+@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize("shape", [(64, 64), (128, 21), (33, 47), (20, 100), (8, 12), (1, 1)])
+def test_a_new_pixel_is_the_mean_of_the_area_that_it_covers(rng, shape, channels):
+    picture = rng.integers(0, 256, (*shape, *channels), np.uint8)
+    fine = picture.repeat(20, 0).repeat(16, 1).reshape(20, shape[0], 16, shape[1], *channels)
+    frame = data.Preprocessing((20, 16), color=bool(channels)).reduce(picture)
+    np.testing.assert_allclose(frame, fine.mean((1, 3)), atol=0.6)
 
 
 def test_what_is_hidden_by_transparency_does_not_count(tmp_path, rng):
@@ -181,7 +166,7 @@ def test_a_damaged_picture_is_named(clean, kept):
 def test_limits(clean, monkeypatch):
     with pytest.raises(ValueError, match=r"4,225 features.*limit is 4,096"):
         data.load(clean, data.Preprocessing(size=65))
-    monkeypatch.setattr(media, "MAX_PIXELS", 399)
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 399)
     with pytest.raises(ValueError, match=r"frame0\.png: it is 20×20, and the limit"):
         data.load(clean)
 

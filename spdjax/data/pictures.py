@@ -1,0 +1,150 @@
+"""Picture files, read with Pillow as a viewer shows them."""
+
+import functools
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from spdjax.data.scaling import Picture, Shape, reduced, turned
+from spdjax.data.sources import has_suffix
+from spdjax.storage import PathLike
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MOVING = (".gif", ".webp", ".png", ".apng", ".avif", ".tif", ".tiff")  # these may be clips
+MAX_PIXELS = 80_000_000
+_DRAFT = 4  # a JPEG is decoded at the smallest scale that leaves this many pixels for each new one
+_SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION = (
+    254,
+    258,
+    262,
+    274,
+)  # the numbers of EXIF and TIFF tags
+
+
+def read_picture(path: PathLike, shape: Shape | None = None, color: bool = True) -> Picture:
+    """A picture, upright and on white, in RGB or grey, and stretched to `shape` if one is given."""
+    with opened(path) as image:
+        return as_shown(image, shape, color)
+
+
+def picture_shape(path: PathLike) -> Shape:
+    """The height and width of a picture once it is upright."""
+    with opened(path) as image:
+        return image.size if _orientation(image) > 4 else image.size[::-1]
+
+
+def is_animation(path: PathLike) -> bool:
+    """Whether a file is a picture that moves or has several pages, and so is a clip."""
+    if not has_suffix(str(path), MOVING):
+        return False
+    with suppress(ValueError), opened(path) as image:  # damage is found when the file is read
+        return getattr(image, "is_animated", False) and len([*islice(pages(image), 2)]) == 2
+    return False
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator["Image"]:
+    """The file in Pillow. Whatever goes wrong in the block becomes a ValueError that names it."""
+    from PIL import Image
+
+    try:
+        with _open(path) as image:
+            yield image
+    except Image.UnidentifiedImageError as error:
+        raise ValueError(f"cannot read {path}: it is damaged, or in an unknown format") from error
+    except (*_ERRORS, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise ValueError(f"cannot read {path}: {cause}") from error
+
+
+# Pillow's many readers have no error type in common.
+_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    struct.error,
+)
+
+
+def pages(image: "Image") -> Iterator["Image"]:
+    """The pictures in a file, without the previews and depth maps that cameras add."""
+    from PIL import ImageSequence
+
+    for number, page in enumerate(ImageSequence.Iterator(image)):
+        if not (number and getattr(page, "tag_v2", {}).get(_SUBFILE, 0) & 1):
+            yield page
+        if image.format in ("MPO", "HEIF"):
+            return
+
+
+def as_shown(image: "Image", shape: Shape | None, color: bool) -> Picture:
+    """The current page of an open file, as `read_picture` describes it."""
+    from PIL import Image
+
+    check_pixels(*image.size)
+    mode = "RGB" if color else "L"
+    image.draft(mode, shape and (_DRAFT * max(shape),) * 2)
+    image.load()  # this turns a TIFF upright, and removes its tag
+    orientation = _orientation(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        image = Image.fromarray(_eight_bits(image))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    picture = np.asarray(image if image.mode == mode else image.convert(mode))
+    transposed = orientation > 4
+    if shape:
+        picture = reduced(picture, shape[::-1] if transposed else shape, color)
+    return turned(picture, transposed, orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7))
+
+
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"it is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels")
+
+
+def _open(path: PathLike) -> "Image":
+    from PIL import Image
+
+    try:
+        return Image.open(path)
+    except Image.UnidentifiedImageError:
+        _register_heif()  # phones also save HEIC under the name .jpg
+        return Image.open(path)
+
+
+@functools.cache
+def _register_heif() -> None:
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+
+
+def _orientation(image: "Image") -> int:
+    """The EXIF orientation, from 1 to 8. Viewers ignore a tag that they cannot understand."""
+    try:
+        orientation = image.getexif().get(_ORIENTATION)
+    except (SyntaxError, struct.error):
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _eight_bits(image: "Image") -> Picture:
+    """A grey picture of 12 or 16 bits, or of floats from 0 to 1."""
+    tags = getattr(image, "tag_v2", {})
+    white = 1 if image.mode == "F" else 2 ** min(tags.get(_BITS, [16])[0], 16) - 1
+    values = np.asarray(image, np.float32)
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values lie outside 0 to {white}: save the set as a .npy file")
+    if tags.get(_PHOTOMETRIC) == 0:  # zero is white, which Pillow allows for only up to 8 bits
+        values = white - values
+    return np.rint(values * (255 / white)).astype(np.uint8)
