@@ -36,7 +36,9 @@ def rows(options: Options) -> Iterator[Row]:
     yield _layer(nn.ReEig(0.5), modules.ReEig(0.5), x)
     yield _layer(nn.ExpEig(), modules.ExpEig(upper=False, flatten=False), x)
     yield _layer(nn.PowerEig(), _Function(functional.matrix_sqrt.apply), x)
-    yield _layer(nn.SPDBatchNorm(), modules.SPDBatchNormMean(45, n_iter=10), x)
+    yield _layer(
+        nn.SPDBatchNorm(use_running_average=False), modules.SPDBatchNormMean(45, n_iter=10), x
+    )
     yield _layer(nn.Shrinkage(0.5), modules.Shrinkage(45), x)
     yield _layer(
         nn.TraceNorm(), _Function(lambda x: x / x.diagonal(0, 1, 2).sum(1)[:, None, None]), x

@@ -1,25 +1,37 @@
 """Riemannian batch normalisation (Brooks et al. 2019; with the variance, Kobler et al. 2022)."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from spdjax import geometry, linalg
+from spdjax.nn.domains import Domains
 
 
 class SPDBatchNorm(nn.Module):
     """Move the batch's mean to a learned matrix and, with `variance`, set its spread too.
 
-    All leading axes form the batch. The running statistics are in the `batch_stats` collection.
-    The learned mean is exp(`bias`) and the spread exp(`log_scale`), so any optimiser serves.
+    The leading axes form the batch. The running statistics are in the `batch_stats` collection.
+    They also serve a batch, or a domain in it, of only one matrix. The learned mean is exp(`bias`)
+    and the spread exp(`log_scale`), so any optimiser serves.
 
     Attributes:
         metric: "airm" for the affine-invariant metric, or "logeuclid".
         momentum: The share of the running statistics that each batch leaves.
+        use_running_average: False to train, and True to evaluate. Give it here or in the call.
         axis_name: The axis of `shard_map` or `vmap` over which the batch is spread, if any.
+        by_channel: Whether each channel of (..., c, d, d) has its own statistics and parameters.
+        domains: The number of domains, such as recording sessions, that have their own statistics.
+            The call then takes the `domain` of each matrix, counted from 0.
+        use_bias: False freezes the bias, so that the output's mean stays the identity.
+        mean_steps: Estimate the affine-invariant mean by this many Karcher steps from the
+            arithmetic mean. By default it is exact.
+        detach_mean: Pass no gradient through the batch's mean.
     """
 
     metric: Literal["airm", "logeuclid"] = "airm"
@@ -28,46 +40,94 @@ class SPDBatchNorm(nn.Module):
     epsilon: float = 1e-5
     use_running_average: bool | None = None
     axis_name: str | None = None
+    by_channel: bool = False
+    domains: int | None = None
+    use_bias: bool = True
+    mean_steps: int | None = None
+    detach_mean: bool = False
 
     @nn.compact
     def __call__(
-        self, x: linalg.Symmetric, use_running_average: bool | None = None
+        self,
+        x: linalg.Symmetric,
+        use_running_average: bool | None = None,
+        *,
+        domain: Int[ArrayLike, "..."] | None = None,
     ) -> Float[Array, "... d d"]:
         if self.metric not in ("airm", "logeuclid"):
             raise ValueError(f"metric must be 'airm' or 'logeuclid', not {self.metric!r}")
-        frozen = self.use_running_average if use_running_average is None else use_running_average
-        updating = not frozen and not self.is_initializing()
+        if (domain is None) != (self.domains is None):
+            raise ValueError("SPDBatchNorm(domains=...) and a call with domain=... go together")
+        training = self._is_training(use_running_average)
         x = linalg.dense(x)
-        d = x.shape[-1]
-        running_mean = self.variable("batch_stats", "mean", jnp.eye, d, dtype=x.dtype)
-        bias = linalg.sym(self.param("bias", nn.initializers.zeros, (d, d), x.dtype))
+        if self.by_channel and x.ndim < 3:
+            raise ValueError(f"expected matrices in channels (..., c, d, d), got shape {x.shape}")
+        shape, first = x.shape, -3 if self.by_channel else -2
+        ids = 0 if domain is None else domain
+        domains = Domains.of(ids, self.domains or 1, shape[:first], self.axis_name)
+        x = x.reshape(-1, *shape[first:])
 
-        mean = jnp.asarray(running_mean.value)
-        if not frozen:
-            mean = geometry.mean(self._whole(x).reshape(-1, d, d), metric=self.metric)
-        if updating:
-            moved = geometry.geodesic(running_mean.value, mean, 1 - self.momentum, self.metric)
-            running_mean.value = lax.stop_gradient(moved)
-
+        identity = jnp.broadcast_to(jnp.eye(shape[-1], dtype=x.dtype), shape[first:])
+        seen = self._mean(x, domains) if training else None
+        between = partial(geometry.geodesic, metric=self.metric)
+        mean = self._tracked("mean", identity, seen, domains, between)
         if self.metric == "logeuclid":
-            logs = linalg.logm(x) - linalg.logm(mean)
-            return linalg.expm(self._rescaled(logs, frozen, updating) + bias)
-        centred = linalg.congruence(x, linalg.powm(mean, -0.5))
+            logs = linalg.logm(x) - domains.each(linalg.logm(mean))
+            logs = self._rescaled(logs, domains, training) if self.variance else logs
+            return linalg.expm(logs + self._bias(x) if self.use_bias else logs).reshape(shape)
+        x = domains.whitened(x, mean)
         if self.variance:
-            centred = linalg.expm(self._rescaled(linalg.logm(centred), frozen, updating))
-        return linalg.congruence(centred, linalg.expm(bias / 2))
+            x = linalg.expm(self._rescaled(linalg.logm(x), domains, training))
+        if self.use_bias:
+            x = linalg.congruence(x, linalg.expm(self._bias(x) / 2))
+        return x.reshape(shape)
 
-    def _rescaled(self, logs: Array, frozen: bool | None, updating: bool) -> Array:
+    def _is_training(self, use_running_average: bool | None) -> bool:
+        mode = self.use_running_average if use_running_average is None else use_running_average
+        if mode is None and not self.is_initializing():
+            raise ValueError(
+                "SPDBatchNorm needs use_running_average: False to train, or True to evaluate"
+            )
+        return not mode and not self.is_initializing()
+
+    def _mean(self, x: Float[Array, "n ... d d"], domains: Domains) -> Array:
+        x = lax.stop_gradient(x) if self.detach_mean else x
+        if self.metric == "logeuclid":
+            return linalg.expm(domains.average(linalg.logm(x)))
+        if self.mean_steps is None:
+            return domains.mean(x)
+        return domains.rough_mean(x, self.mean_steps)
+
+    def _rescaled(self, logs: Float[Array, "n ... d d"], domains: Domains, training: bool) -> Array:
         """Centred logarithms, with the learned spread in place of their own."""
-        if not self.variance:
-            return logs
-        running = self.variable("batch_stats", "variance", jnp.ones, (), logs.dtype)
-        variance = running.value if frozen else self._whole(jnp.sum(logs**2, (-2, -1))).mean()
-        if updating:
-            running.value += (1 - self.momentum) * (lax.stop_gradient(variance) - running.value)
-        scale = jnp.exp(self.param("log_scale", nn.initializers.zeros, (), logs.dtype))
-        return logs * scale * lax.rsqrt(variance + self.epsilon)
+        ones = jnp.ones(logs.shape[1:-2], logs.dtype)
+        seen = domains.average(jnp.sum(logs**2, (-2, -1))) if training else None
+        variance = self._tracked("variance", ones, seen, domains, lambda a, b, t: a + t * (b - a))
+        log_scale = self.param("log_scale", nn.initializers.zeros, ones.shape, logs.dtype)
+        scale = jnp.exp(log_scale.astype(logs.dtype)) * lax.rsqrt(variance + self.epsilon)
+        return logs * domains.each(scale)[..., None, None]
 
-    def _whole(self, x: Array) -> Array:
-        alone = self.axis_name is None or self.is_initializing()
-        return x if alone else lax.all_gather(x, self.axis_name)
+    def _bias(self, x: Float[Array, "n ... d d"]) -> Float[Array, "... d d"]:
+        bias = self.param("bias", nn.initializers.zeros, x.shape[1:], x.dtype)
+        return linalg.sym(bias.astype(x.dtype))
+
+    def _tracked(
+        self,
+        name: str,
+        start: Float[Array, "..."],
+        seen: Float[Array, "domains ..."] | None,
+        domains: Domains,
+        between: Callable[[Array, Array, float], Array],
+    ) -> Float[Array, "domains ..."]:
+        """The statistic to use for each domain. The running one moves towards what was `seen`."""
+        shape = start.shape if self.domains is None else (self.domains, *start.shape)
+        stored = self.variable("batch_stats", name, jnp.broadcast_to, start, shape)
+        if stored.value.shape != shape:
+            raise ValueError(f"the running {name} has shape {stored.value.shape}, not {shape}")
+        running = jnp.asarray(stored.value, start.dtype).reshape(-1, *start.shape)
+        if seen is None:
+            return running
+        enough = domains.sizes(running) > 1
+        moved = between(running, lax.stop_gradient(seen), 1 - self.momentum)
+        stored.value = jnp.where(enough, moved, running).reshape(shape).astype(stored.value.dtype)
+        return jnp.where(enough, seen, running)

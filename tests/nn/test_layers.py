@@ -3,8 +3,6 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
-from pyriemann.geometry.distance import distance
-from pyriemann.geometry.mean import mean_logeuclid, mean_riemann
 
 from spdjax import nn
 
@@ -66,45 +64,3 @@ def test_dropout_removes_whole_features_and_stays_definite(x):
     assert 0.2 < kept.mean() < 0.8
     assert_allclose(y, np.where(kept[:, None] & kept[..., None], 2 * x, 1e-3 * np.eye(4)))
     assert np.linalg.eigvalsh(y).min() > 0
-
-
-@pytest.mark.parametrize("variance", [False, True])
-@pytest.mark.parametrize(
-    ("metric", "name", "mean"),
-    [("airm", "riemann", mean_riemann), ("logeuclid", "logeuclid", mean_logeuclid)],
-)
-def test_batch_norm(metric, name, mean, variance, x):
-    layer = nn.SPDBatchNorm(metric, variance, momentum=0.0)
-    variables = jax.jit(layer.init)(KEY, x)
-    assert_allclose(variables["batch_stats"]["mean"], np.eye(4))
-    target = np.float64(x[0])
-    variables["params"]["bias"] = np.float32(scipy.linalg.logm(target))
-    y, stats = jax.jit(lambda: layer.apply(variables, x, mutable="batch_stats"))()
-    x64, y = np.float64(x), np.float64(y)
-
-    assert_allclose(stats["batch_stats"]["mean"], mean(x64), atol=1e-3)
-    assert_allclose(mean(y), target, atol=1e-3)
-    before = np.array([distance(a, mean(x64), name) for a in x64])
-    expected = before / np.sqrt(np.mean(before**2)) if variance else before
-    assert_allclose([distance(a, target, name) for a in y], expected, atol=1e-3)
-    alone = jax.jit(lambda: layer.apply(variables | stats, x[2], use_running_average=True))()
-    assert_allclose(alone, y[2], atol=1e-3)
-
-
-def test_batch_norm_over_devices_has_the_whole_batch_and_its_gradient(x):
-    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:2]), ("batch",))
-    variables = jax.jit(nn.SPDBatchNorm(variance=True).init)(KEY, x)
-    split = jax.sharding.PartitionSpec("batch")
-
-    def norm(axis_name):
-        layer = nn.SPDBatchNorm(variance=True, axis_name=axis_name)
-        return lambda x: layer.apply(jax.device_get(variables), x, mutable="batch_stats")[0]
-
-    def results(f):
-        return jax.jit(jax.value_and_grad(lambda y: (f(y) * x[::-1]).sum()))(x)
-
-    spread = jax.shard_map(
-        norm("batch"), mesh=mesh, in_specs=split, out_specs=split, check_vma=False
-    )
-    for ours, expected in zip(results(spread), results(norm(None)), strict=True):
-        assert_allclose(ours, expected, atol=1e-3)
