@@ -1,12 +1,20 @@
 """What commands write, and the guard that keeps them from overwriting anything unasked."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from spdjax import storage
+from spdjax.data.finding import is_data
+from spdjax.data.folders import ignore
+from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
+from spdjax.data.sources import has_suffix
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people
+
+_WEIGHTS = (".safetensors", ".json")  # what is read in the folder of a frame network
 
 
 class Output:
@@ -16,30 +24,62 @@ class Output:
         self, path: Path, overwrite: bool, inputs: Iterable[Path] = (), way_out: str = "--force"
     ) -> None:
         storage.check_writable(path)
-        if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-            raise ValueError(f"{path} is also an input of this command: choose another name")
-        if path.exists() and not overwrite:
+        self.path, self._version = path, storage.version(path)
+        refuse_input(path, inputs)
+        if self._version and not overwrite:
             raise ValueError(f"{path} already exists: choose another name, or pass {way_out}")
-        self.path = path
-        self._version = self._current_version()
 
     def write(self, save: Callable[[Path], None]) -> None:
         """Call an atomic `save`, unless something else has written the file in the meantime."""
-        if self._current_version() != self._version:
-            raise ValueError(
-                f"{self.path} was written while this command ran, and is left as it is"
-            )
         try:
-            save(self.path)
+            with storage.locked(self.path):
+                if storage.version(self.path) != self._version:
+                    raise ValueError(
+                        f"{self.path} was written while this command ran, and is left as it is"
+                    )
+                save(self.path)
         except OSError as error:
             reason = error.strerror or error.__cause__ or error
             raise OSError(f"cannot write {self.path}: {reason}") from error
 
-    def _current_version(self) -> tuple[int, int] | None:
-        status = self.path.stat() if self.path.exists() else None
-        return None if status is None else (status.st_ino, status.st_mtime_ns)
+
+def refuse_input(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output `path` that is, under any name, a file that `inputs` lead to."""
+    if not path.exists():
+        return
+    output = path.stat()
+    for given in inputs:
+        for file in _files(Path(given).expanduser()):
+            with suppress(OSError):  # a missing input is reported when it is read
+                if os.path.samestat(output, file.stat()):
+                    alias = "" if file == path else f", as {file}"
+                    raise ValueError(
+                        f"{path} is also an input of this command{alias}: choose another name"
+                    )
 
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in "1 set" and "2 classes"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def _files(given: Path) -> Iterator[Path]:
+    """The path itself, the files that it lists, and the readable files anywhere below it."""
+    yield given
+    if given.is_dir():
+        yield from _below(given)
+    with suppress(OSError, ValueError):  # a faulty list is reported when it is read
+        is_manifest = given.is_file() and has_suffix(given, MANIFESTS)
+        listed = read_manifest(given, bad=ignore) if is_manifest else read_index(given)
+        yield from (Path(file) for source in listed for file in source.files)
+
+
+def _below(root: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:  # links can form a loop
+            subfolders.clear()
+            continue
+        visited.add(real)
+        files = (Path(folder, name) for name in names)
+        yield from (file for file in files if is_data(file) or has_suffix(file, _WEIGHTS))
