@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -29,16 +30,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except (Exception, KeyboardInterrupt) as error:
+        interrupted = isinstance(error, KeyboardInterrupt) or process.was_interrupted()
+        report = f"spdjax {options.command}: {_one_line(error, interrupted)}"
+        if interrupted and whole_process:
+            process.leave(traceback.format_exc().rstrip() if options.traceback else report)
         if options.traceback:
             raise
-        print(f"spdjax {options.command}: {_one_line(error)}", file=sys.stderr)
-        return process.INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+        print(report, file=sys.stderr)
+        return process.INTERRUPTED if interrupted else 1
     return 0
 
 
-def _one_line(error: BaseException) -> str:
+def _one_line(error: BaseException, interrupted: bool) -> str:
     match error:
-        case KeyboardInterrupt():
+        case _ if interrupted:
             cause = "interrupted"
         case OSError(strerror=str(reason), filename=name) if name:
             cause = f"error: {name}: {reason}"

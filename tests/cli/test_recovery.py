@@ -116,3 +116,46 @@ def test_a_users_file_is_not_taken_for_a_checkpoint(command, training):
     Path("model.checkpoint").write_text("precious")
     assert "model.checkpoint" in command.error(*training, "-o", "model")
     assert Path("model.checkpoint").read_text() == "precious"
+
+
+def test_an_interruption_while_compiling_skips_the_interpreters_shutdown(process):
+    prelude = """
+import atexit, os, signal, threading
+import jax
+from spdjax.cli import info
+signal.signal(signal.SIGINT, signal.default_int_handler)
+atexit.register(os.abort)
+def slow_to_compile(x):
+    for step in range(300):
+        x = jax.numpy.sort(jax.numpy.sin(x + step))
+    return x
+def run(options):
+    lowered = jax.jit(slow_to_compile).lower(jax.numpy.ones(9))
+    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+    lowered.compile()
+    threading.Event().wait(60)
+info.run = run
+"""
+    stopped = process("info", "anything", prelude=prelude)
+    assert (stopped.returncode, stopped.stderr) == (130, "spdjax info: interrupted\n")
+
+
+def test_an_interruption_waits_for_a_late_import_and_survives_being_wrapped(process, tmp_path):
+    (tmp_path / "late.py").write_text("import signal; signal.raise_signal(2); print('whole')")
+    prelude = f"""
+import signal, sys, time
+from spdjax.cli import info
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.path.append({str(tmp_path)!r})
+sys.stdout.reconfigure(line_buffering=True)
+def run(options):
+    try:
+        import late
+        for _ in range(600):
+            time.sleep(0.1)
+    except KeyboardInterrupt:
+        raise RuntimeError("a compiler's own error") from None
+info.run = run
+"""
+    stopped = process("info", "anything", prelude=prelude)
+    assert (stopped.returncode, stopped.stdout) == (130, "whole\n")
