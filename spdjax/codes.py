@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Real, Shaped, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Real, Shaped, UInt, UInt8
 
 
 def pack(bits: Shaped[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
@@ -50,21 +50,43 @@ def unpack(
 
 def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch bytes"]:
     """Packed codes as uint8. Wider unsigned words are split, low byte first."""
-    codes = _namespace(codes).asarray(codes)
-    if codes.dtype.kind != "u" or codes.ndim == 0:
-        raise TypeError(
-            f"packed codes must be an array of uint8 or wider unsigned words, not {codes.dtype} of "
-            f"shape {codes.shape}: use spdjax.codes.pack for bits, or from_signs for real values"
-        )
-    if isinstance(codes, np.ndarray):
-        codes = np.ascontiguousarray(codes, codes.dtype.newbyteorder("<"))
-    return codes.view(np.uint8)
+    words = _as_words(codes)
+    if isinstance(words, np.ndarray):
+        words = np.ascontiguousarray(words, words.dtype.newbyteorder("<"))
+    return words.view(np.uint8)
 
 
 def as_rows(codes: Shaped[ArrayLike, "rows *words"]) -> UInt8[Any, "rows bytes"]:
-    """Several packed codes as uint8. A vector of uint64 has one code in each word."""
-    codes = _namespace(codes).asarray(codes)
-    return as_bytes(codes[:, None] if codes.ndim == 1 and codes.dtype == np.uint64 else codes)
+    """Several packed codes as uint8.
+
+    A list of integers, or a vector of int64 or uint64, has one 64-bit code in each. A negative
+    number stands for its two's complement, which is how databases store such a code.
+    """
+    words = _as_words(codes)
+    return as_bytes(words[:, None] if words.ndim == 1 and words.dtype.itemsize == 8 else words)
+
+
+def _as_words(codes: Any) -> UInt[Any, "*batch words"]:
+    """An array of unsigned words, with the same bits as `codes`."""
+    words = _namespace(codes).asarray(codes)
+    if words.ndim == 1 and words.dtype.kind in "fO" and _are_integers(codes):
+        # NumPy rounds a list that has integers on both sides of 2**63, so start from the list.
+        for code in (code for code in map(int, codes) if not -(2**63) <= code < 2**64):
+            raise ValueError(f"{code} does not fit a 64-bit code: give longer codes as uint8 rows")
+        return np.array([int(code) % 2**64 for code in codes], np.uint64)
+    if words.ndim == 1 and words.dtype.kind == "i" and words.dtype.itemsize == 8:
+        return words.astype(np.uint64)
+    if words.dtype.kind != "u" or words.ndim == 0:
+        raise TypeError(
+            f"packed codes must be rows of uint8, or a list of 64-bit integers, not {words.dtype} "
+            f"of shape {words.shape}: convert bytes to uint8, and use spdjax.codes.pack for bits "
+            "or from_signs for real values"
+        )
+    return words
+
+
+def _are_integers(values: Any) -> bool:
+    return all(isinstance(value, int | np.integer) for value in values)
 
 
 def _check_bits(values: np.ndarray) -> None:

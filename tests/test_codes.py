@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import spdjax
 from spdjax import codes
 
 
@@ -44,3 +45,35 @@ def test_unpack_refuses_what_is_not_packed():
         codes.unpack(np.ones((2, 8), bool))
     with pytest.raises(ValueError, match="2 bytes do not hold 17 bits"):
         codes.unpack(np.ones((1, 2), np.uint8), 17)
+
+
+WORDS = [0, 1, 2**63 + 1, 2**64 - 1]
+SIGNED = [0, 1, 1 - 2**63, -1]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        WORDS,
+        tuple(SIGNED),
+        np.array(SIGNED, ">i8"),
+        np.array(WORDS, object),
+        [np.int64(0), 1, np.uint64(2**63 + 1), -1],
+    ],
+)
+def test_integers_are_64_bit_codes(given):
+    expected = [list(word.to_bytes(8, "little")) for word in WORDS]
+    assert codes.as_rows(given).tolist() == expected
+    index = spdjax.Index.from_codes(given)
+    assert index.codes.tolist() == expected
+    distances, ids = index.search(given, k=4)
+    assert ids[:, 0].tolist() == [0, 1, 2, 3]
+    assert distances[0].tolist() == [0, 1, 2, 64]
+
+
+def test_what_could_be_something_else_is_not_taken_for_64_bit_codes():
+    for values in ([[0, 1], [1, 0]], [True, False], [1.0, 2.0], np.int32([1, 2])):
+        with pytest.raises(TypeError, match="uint8"):
+            codes.as_rows(values)
+    with pytest.raises(ValueError, match=f"{2**64} does not fit"):
+        codes.as_rows([1, 2**64])

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Hamming, Lookup, Queries
 from spdjax.search.queries import as_queries, entries, part
 from spdjax.threads import slices
@@ -42,7 +43,7 @@ def encoded(encoder: Encoder | None, items: Any) -> Queries:
     """The queries for `items`, on the host."""
     if encoder is not None and not isinstance(items, Queries):
         items = encoder.query(items)
-    queries = items if isinstance(items, Queries) else Hamming(items)
+    queries = items if isinstance(items, Queries) else Hamming(as_rows(items))
     queries = as_queries(type(queries)(np.asarray(entries(queries))))
     if (array := entries(queries)).ndim != (3 if isinstance(queries, Lookup) else 2):
         raise ValueError(

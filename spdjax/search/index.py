@@ -95,7 +95,7 @@ class Index:
 
     def add_codes(self, codes: ArrayLike, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
-        codes, engine = as_rows(np.asarray(codes)), self._engine
+        codes, engine = np.asarray(as_rows(codes)), self._engine
         width = codes.shape[-1] if self.encoder is None else -(-self.encoder.bits // 8)
         if codes.shape[1:] != (width,) or not width:
             wanted = "bytes" if self.encoder is None else width
