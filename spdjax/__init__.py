@@ -7,6 +7,8 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from spdjax import forks as forks  # it must see every fork from here on
+
 if TYPE_CHECKING:
     from spdjax import (
         baselines,

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from spdjax import forks
+
 
 def select(accelerator: str) -> jax.Device:
     """Make `accelerator` JAX's default device, and return it. An absent one is an error."""
@@ -25,7 +27,17 @@ def select(accelerator: str) -> jax.Device:
 
 
 def current() -> jax.Device:
-    """The device that new arrays land on."""
+    """The device that new arrays land on, for work that JAX is about to do."""
+    forks.require_jax()
+    return _default()
+
+
+def on_cpu() -> bool:
+    """Whether that device is the CPU, where NumPy can do the work, even in a forked process."""
+    return _default().platform == "cpu"
+
+
+def _default() -> jax.Device:
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
 

@@ -12,6 +12,7 @@ LEVELS = [
         "compiling",
         "devices",
         "distances",
+        "forks",
         "linalg",
         "losses",
         "metrics",

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from spdjax import codes
+from spdjax import codes, forks
 from spdjax.devices import aligned
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.rows import (
@@ -71,6 +71,7 @@ class Fit(Generic[P, E]):
         return encoder, Diagnostics(loss, bool(converged), balance)
 
     def _run(self, *args: P.args, **kwargs: P.kwargs) -> tuple[E, Rounds]:
+        forks.require_jax()
         with lapack.single_threaded():
             return jax.block_until_ready(self._method(*args, **kwargs))
 

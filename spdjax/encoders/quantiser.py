@@ -8,6 +8,7 @@ from flax import struct
 from jax import lax
 from jaxtyping import Array, Float, Float32, PRNGKeyArray, UInt8
 
+from spdjax import forks
 from spdjax.arguments import require_positive
 from spdjax.codes import as_bytes
 from spdjax.distances import Lookup
@@ -41,6 +42,7 @@ class Quantiser(VectorEncoder):
         codes = as_bytes(codes)
         if codes.shape[1:] != (self.bits // 8,):
             raise ValueError(f"codes must have shape (rows, {self.bits // 8}), not {codes.shape}")
+        forks.require_jax()
         return _decode(self, codes)
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Float32, Real
 
-from spdjax import devices
+from spdjax import devices, forks
 from spdjax.linalg import lapack
 from spdjax.threads import CORES, parallel_map, slices
 
@@ -89,8 +89,9 @@ def map_centred(
         )
     if isinstance(vectors, np.ndarray):
         with suppress(jax.errors.TracerArrayConversionError):
-            on_host = in_numpy and devices.current().platform == "cpu"
+            on_host = in_numpy and devices.on_cpu()
             return (_in_numpy if on_host else _through_device)(fn, model, vectors)
+    forks.require_jax()
     result, finite = _on_device(fn, model, vectors)
     with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
         require_finite(finite)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from spdjax import devices, processes
+from spdjax import devices, forks, processes
 from spdjax.distances import Queries
 from spdjax.search import host
 from spdjax.search.queries import check_match, entries, far
@@ -61,9 +61,10 @@ class Engine:
         return merge([share for share in shares if share[0].size] or [found], k)
 
     def _search_share(self, queries: Queries, codes: np.ndarray, k: int, allowed: Any) -> Found:
-        places = (devices.current(),) if self.mesh is None else tuple(self.mesh.local_devices)
-        if self.mesh is None and places[0].platform == "cpu":
+        if self.mesh is None and devices.on_cpu():
             return host.search(queries, np.asarray(codes), k, allowed)
+        forks.require_jax()
+        places = (devices.current(),) if self.mesh is None else tuple(self.mesh.local_devices)
         resident = self._resident
         if resident is None or resident.codes is not codes or resident.devices != places:
             resident = self._resident = Resident(codes, places, self.device_bytes)

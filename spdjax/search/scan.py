@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 
+from spdjax import forks
 from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Hamming, Lookup, Queries
@@ -94,6 +95,7 @@ def top_k(
     This is a pure function, for use under `jit` and `vmap` with `k` static. `queries` is one of
     `spdjax.distances`, or codes. Short results end in row -1.
     """
+    forks.require_jax()
     queries, codes = as_queries(queries), as_rows(codes)
     check_match(queries, codes)
     require_positive(k=k)

@@ -10,7 +10,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 from numpy.typing import ArrayLike
 
-from spdjax import data, linalg
+from spdjax import data, forks, linalg
 from spdjax.progress import spinner
 from spdjax.storage import PathLike
 from spdjax.train import loop
@@ -67,6 +67,7 @@ def fit(
             its own part of the sets, and gets the same hasher.
         **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
     """
+    forks.require_jax()
     sets = data.as_sets(sets)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed must be a whole number of at least 0, not {seed!r}")
