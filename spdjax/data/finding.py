@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from spdjax.data.archives import Archive, read_archive
 from spdjax.data.folders import Report, find_sets, ignore, refuse
 from spdjax.data.layouts import label_sets
 from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
-from spdjax.data.sets import is_symmetric
+from spdjax.data.sets import are_matrices
 from spdjax.data.sources import (
     PICTURES,
     VIDEOS,
@@ -42,24 +43,21 @@ class Found(NamedTuple):
 
 
 def find(
-    path: PathLike | Sequence[PathLike],
+    path: PathLike | Sequence[PathLike] | Sequence[Source],
     labelled: bool = True,
     axes: int | None = None,
     note: Note | None = None,
 ) -> Found:
-    """The sets at one or more paths. Only array files that may hold several sets are read."""
-    paths = [path] if isinstance(path, str | os.PathLike) else path
-    left_out: dict[str, list[Path]] = defaultdict(list)
-    listed = [
-        list_sets(Path(each), labelled, passed_over=lambda file, why: left_out[why].append(file))
-        for each in paths
-    ]
-    if not listed:
+    """The sets at some paths, or some of `list_sets`. Only a file that may hold several is read."""
+    paths: Any = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not paths:
         raise ValueError("there are no paths to load")
-    for reason, (first, *others) in left_out.items() if note else ():
-        more = f", and {len(others):,} more of its kind" if others else ""
-        note(f"Passed over {first}, which {reason}{more}.")  # type: ignore[misc]
-    joined = _joined([_contents(sources, axes, len(listed) > 1) for sources in listed])
+    with summarised(note) as passed_over:
+        if isinstance(paths[0], Source):
+            listed = [paths]
+        else:
+            listed = [list_sets(Path(each), labelled, passed_over=passed_over) for each in paths]
+        joined = _joined([_contents(each, axes, len(listed) > 1, passed_over) for each in listed])
     columns = {"names": joined.names, "groups": joined.groups}
     if labelled:
         labels = None if joined.labels is None else as_labels(joined.labels)
@@ -68,10 +66,25 @@ def find(
     return Found(joined.arrays, columns, joined.frames_axis, from_matlab)
 
 
+@contextmanager
+def summarised(note: Note | None) -> Iterator[Report]:
+    """Collects what is passed over, and at the end gives `note` one sentence for each reason."""
+    left_out: dict[str, list[Path]] = defaultdict(list)
+    yield (lambda path, reason: left_out[reason].append(path)) if note else ignore
+    if note:
+        for reason, (first, *others) in left_out.items():
+            more = f", and {len(others):,} more like it" if others else ""
+            note(f"Passed over {first}, which {reason}{more}.")
+
+
 def list_sets(
-    path: Path, labelled: bool = True, bad: Report = refuse, passed_over: Report = ignore
+    path: Path,
+    labelled: bool = True,
+    bad: Report = refuse,
+    passed_over: Report = ignore,
+    loose: bool = False,
 ) -> list[Source]:
-    """The sets in a folder, a manifest or a file, unread. `find_sets` explains the two reports."""
+    """The sets in a folder, a manifest or a file, unread. `find_sets` explains the options."""
     path = path.expanduser()
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {path}")
@@ -80,7 +93,7 @@ def list_sets(
     if listed := read_index(path):
         return listed
     if path.is_dir():
-        sources = find_sets(path, bad, passed_over)
+        sources = find_sets(path, bad, passed_over, loose)
         return label_sets(sources, path) if labelled else sources
     if not is_data(path):
         raise ValueError(
@@ -95,14 +108,18 @@ def is_data(path: Path) -> bool:
     return path.is_dir() or is_array_file(path) or has_suffix(path, MANIFESTS + VIDEOS + PICTURES)
 
 
-def _contents(sources: list[Source], axes: int | None, among_others: bool) -> Archive:
+def _contents(
+    sources: list[Source], axes: int | None, among_others: bool, passed_over: Report
+) -> Archive:
     """The sets at one path, with their names. Only an array file that is alone may hold many."""
     first = sources[0]
     if len(sources) == 1 and is_stored(first) and first.label is None:
-        archive = read_archive(Path(first.files[0]))
+        archive = read_archive(Path(first.files[0]), passed_over)
         if not (count := len(archive.arrays)):
             raise ValueError(f"{first.path} holds no sets")
         if not _is_one_set(archive, axes, among_others):
+            if archive.doubt:
+                raise ValueError(archive.doubt)
             parts = range(count) if archive.names is None else archive.names
             names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
             return archive._replace(names=names)
@@ -119,7 +136,7 @@ def _is_one_set(archive: Archive, axes: int | None, among_others: bool) -> bool:
         return False
     if axes:
         return stack.ndim == axes + 1
-    return among_others and stack.dtype != np.uint8 and not is_symmetric(stack[0])
+    return among_others and stack.dtype != np.uint8 and not are_matrices(stack)
 
 
 def _column(values: Sequence[Any]) -> np.ndarray | None:
@@ -130,7 +147,7 @@ def _joined(archives: list[Archive]) -> Archive:
     """The sets of several paths. A missing label is "", and a missing group is the set's name."""
     if len(archives) == 1:
         return archives[0]
-    arrays, labels, sides, names, axes, groups = zip(*archives, strict=True)
+    arrays, labels, sides, names, axes, groups, _ = zip(*archives, strict=True)
 
     def texts(columns: Sequence[Any], fillers: Sequence[Any]) -> np.ndarray | None:
         if all(column is None for column in columns):

@@ -19,7 +19,7 @@ _MASKS = re.compile(
     r"(.*[\W_])?(mask|map|seg|segmentation|annotation|label|gt|depth|thumb|thumbnail)s?", re.I
 )
 _NUMBER = re.compile(r"(\d+)")
-_EMPTY = "holds no pictures or videos"
+EMPTY = "holds no pictures or videos"
 
 
 def refuse(path: Path, reason: str) -> None:
@@ -30,16 +30,19 @@ def ignore(path: Path, reason: str) -> None:
     pass
 
 
-def find_sets(root: Path, bad: Report = refuse, passed_over: Report = ignore) -> list[Source]:
+def find_sets(
+    root: Path, bad: Report = refuse, passed_over: Report = ignore, loose: bool = False
+) -> list[Source]:
     """Every set under `root`, without labels, in natural order.
 
     `bad` hears of what may be data but cannot be used, such as a link to nothing or an empty set.
     `passed_over` hears of all else that is left out, such as masks and files of other types.
+    With `loose`, each of several pictures beside other sets is a set, where it would be bad.
     """
-    search = _Search(bad, passed_over, [])
+    search = _Search(bad, passed_over, loose, [])
     sources = search.walk(root, ())
     if not sources:
-        bad(root, "holds no pictures, videos or array files")
+        bad(root, f"{EMPTY}, and no array files")
         return []
     deeper = [
         source.files[0] for source in sources if source.path.parent not in (root, root.parent)
@@ -53,9 +56,9 @@ def find_sets(root: Path, bad: Report = refuse, passed_over: Report = ignore) ->
         class_parents = {source.path.parent.parent for source in sources}
         for folder, has_files in search.empty:
             if folder.parent in set_parents or (folder.parent in class_parents and not has_files):
-                bad(folder, f"{_EMPTY}: fill it or remove it")
+                bad(folder, f"{EMPTY}: fill it or remove it")
             else:
-                passed_over(folder, _EMPTY)
+                passed_over(folder, EMPTY)
     return sources
 
 
@@ -70,6 +73,7 @@ class _Contents(NamedTuple):
 class _Search(NamedTuple):
     bad: Report
     passed_over: Report
+    loose: bool
     empty: list[tuple[Path, bool]]  # folders without sets, and whether they hold anything else
 
     def walk(self, folder: Path, above: tuple[Path, ...]) -> list[Source]:
@@ -94,7 +98,9 @@ class _Search(NamedTuple):
         if pictures and _are_notes(found, pictures):
             self.leave_out((s.path for s in found), "is an array file inside a set of pictures")
             return [Source(folder, pictures)]
-        if len(pictures) > 1:
+        if len(pictures) > 1 and self.loose:
+            found += [Source(Path(file), [file]) for file in pictures]
+        elif len(pictures) > 1:
             self.bad(
                 folder,
                 f"is ambiguous: it holds loose pictures, such as {Path(pictures[0]).name}, beside "

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import UInt64
 
 from spdjax.data.sets import Sets
+from spdjax.data.spilling import pieces
 
 
 def digests(sets: Sets) -> UInt64[np.ndarray, " n"]:
@@ -13,6 +14,7 @@ def digests(sets: Sets) -> UInt64[np.ndarray, " n"]:
     kind, hashes = type(sets).__name__, []
     for values in map(np.ascontiguousarray, sets):
         digest = hashlib.sha256(f"{kind} {values.dtype.str} {values.shape}".encode())
-        digest.update(values.data)
+        for piece in pieces(values):
+            digest.update(piece.data)
         hashes.append(digest.digest()[:8])
     return np.frombuffer(b"".join(hashes), "<u8")

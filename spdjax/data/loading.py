@@ -2,22 +2,24 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 
 from spdjax.data.finding import Found, find
 from spdjax.data.pooling import checked
-from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
+from spdjax.data.preprocessing import MAX_SIDE, Preprocessing, check_features, holds_pictures
 from spdjax.data.reading import Features, read_frames, read_matrices, stored_array
-from spdjax.data.sets import ImageSets, Matrices, Sets, is_symmetric
-from spdjax.data.sources import Item, Note, is_stored
+from spdjax.data.sets import ImageSets, Matrices, Sets, are_matrices
+from spdjax.data.sources import Item, Note, Source, is_stored
+from spdjax.data.spilling import joined
 from spdjax.progress import track
 from spdjax.storage import PathLike
 
 
 def load(
-    path: PathLike | Sequence[PathLike],
+    path: PathLike | Sequence[PathLike] | Sequence[Source],
     preprocessing: Preprocessing | None = None,
     *,
     features: Features | None = None,
@@ -46,7 +48,8 @@ def load(
         raise TypeError(f"expected a data.Preprocessing, such as a model's, not {preprocessing!r}")
     settings = preprocessing or Preprocessing()
     found = find(path, labelled, settings.axes, note)
-    if found.frames_axis is None and _are_matrices(found.items):
+    stored = all(map(is_stored, found.items))
+    if found.frames_axis is None and stored and are_matrices(map(stored_array, found.items)):
         return _matrices(found, progress)
     return _image_sets(found, settings, features, progress, note or warnings.warn)
 
@@ -54,9 +57,8 @@ def load(
 def _matrices(found: Found, progress: bool) -> Sets:
     items, names = found.items, found.names
     if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
-        arrays = list(track(read_matrices(items, names), "Reading", progress, len(items)))
-        shape = _common_shape([array.shape for array in arrays], names)
-        items = _join(arrays).reshape(-1, *shape)
+        arrays = track(read_matrices(items, names), "Reading", progress, len(items))
+        items = joined(_alike((array[None] for array in arrays), names, []))
     check_features(items.shape[-1], names[0])
     return checked(Matrices(items, **found.columns, preprocessing=Preprocessing()))
 
@@ -68,26 +70,35 @@ def _image_sets(
     if axis is None and found.from_matlab:
         axis = _varying_axis(filter(is_stored, items), names[0])
     settings = _settled(settings.replace(frames_axis=axis), items, features)
-    frames = read_frames(items, names, settings, features, note)
-    arrays = list(track(frames, "Reading", progress, len(items)))
-    shape = _common_shape([array.shape[1:] for array in arrays], names)
-    pixels = [array.dtype == np.uint8 for array in arrays]
-    if any(pixels) and not all(pixels):
-        raise ValueError(
-            f"{names[pixels.index(True)]} holds uint8 pixels, which are divided by 255, but "
-            f"{names[pixels.index(False)]} does not: save both in one type"
-        )
-    offsets = np.cumsum([0, *map(len, arrays)])
-    plain = holds_pictures(arrays[0])  # pictures are known by their type
-    settings = settings.replace(axes=None if plain else len(shape))
-    return ImageSets(_join(arrays), offsets, **found.columns, preprocessing=settings)
+    lengths: list[int] = []
+    with closing(read_frames(items, names, settings, features, note)) as arrays:
+        frames = joined(_alike(track(arrays, "Reading", progress, len(items)), names, lengths))
+    plain = holds_pictures(frames)  # pictures are known by their type
+    settings = settings.replace(axes=None if plain else frames.ndim - 1)
+    if (settings.step > 1 or settings.equalize) and not all(map(is_stored, items)):
+        settings = settings.replace(decoded=True)
+    return ImageSets(frames, np.cumsum([0, *lengths]), **found.columns, preprocessing=settings)
 
 
-def _are_matrices(items: Sequence[Item]) -> bool:
-    """Whether most of a sample is symmetric. A stray matrix that is not is then named as bad."""
-    sample = items[:: math.ceil(len(items) / 9)]
-    votes = sum(is_stored(item) and is_symmetric(stored_array(item)) for item in sample)
-    return 2 * votes >= len(sample) and all(map(is_stored, items))
+def _alike(
+    arrays: Iterable[np.ndarray], names: list[str], lengths: list[int]
+) -> Iterator[np.ndarray]:
+    """The arrays, once each is known to fit the first. Their lengths are added to `lengths`."""
+    for array, name in zip(arrays, names, strict=True):
+        if not lengths:
+            shape, pixels = array.shape[1:], array.dtype == np.uint8
+        if array.shape[1:] != shape:
+            raise ValueError(
+                f"{name} holds items of shape {array.shape[1:]}, but {names[0]} of {shape}"
+            )
+        if (array.dtype == np.uint8) != pixels:
+            one, other = (names[0], name) if pixels else (name, names[0])
+            raise ValueError(
+                f"{one} holds uint8 pixels, which are divided by 255, but {other} does not: save "
+                "both in one type"
+            )
+        lengths.append(len(array))
+        yield array
 
 
 def _varying_axis(items: Iterable[Item], name: str) -> str:
@@ -106,35 +117,22 @@ def _varying_axis(items: Iterable[Item], name: str) -> str:
 def _settled(
     settings: Preprocessing, items: Sequence[Item], features: Features | None
 ) -> Preprocessing:
-    """The settings with the size that pictures will have."""
+    """The settings with the size that pictures will have, once that is known to be in bounds."""
     if not all(map(is_stored, items)):
         if settings.embedded and features is None:
             raise ValueError(
                 "the model was trained on features that a function made from pictures: give it "
                 "files of such features, or pass that function to spdjax.data.load"
             )
-        if features is None:
-            check_features(math.prod(settings.shape), f"a picture of shape {settings.shape}")
         settings = settings.replace(size=settings.shape[:2])
-    elif settings.size is None:
+    if settings.size is None:
         frames = np.moveaxis(stored_array(items[0]), -(settings.frames_axis == "last"), 0)
         if holds_pictures(frames):
             settings = settings.replace(size=frames.shape[1:3], color=frames.ndim == 4)
+    elif features is None and not settings.embedded:
+        check_features(math.prod(settings.shape), f"a picture of shape {settings.shape}")
+    elif max(settings.shape) > MAX_SIDE:
+        raise ValueError(
+            f"the size is {settings.size}, and the limit is {MAX_SIDE:,} pixels a side"
+        )
     return settings.replace(embedded=settings.embedded or features is not None)
-
-
-def _common_shape(shapes: list[tuple[int, ...]], names: list[str]) -> tuple[int, ...]:
-    for shape, name in zip(shapes, names, strict=True):
-        if shape != shapes[0]:
-            raise ValueError(f"{name} holds items of shape {shape}, but {names[0]} of {shapes[0]}")
-    return shapes[0]
-
-
-def _join(arrays: list[np.ndarray]) -> np.ndarray:
-    """`np.concatenate`, but it empties the list on the way, so that nothing is held twice."""
-    stop = sum(map(len, arrays))
-    joined = np.empty((stop, *arrays[0].shape[1:]), np.result_type(*{a.dtype for a in arrays}))
-    while arrays:
-        start = stop - len(arrays[-1])
-        joined[start:stop], stop = arrays.pop(), start
-    return joined

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spdjax.data.folders import Report, find_sets, ignore, refuse
-from spdjax.data.sources import SPLITS, Source, as_labels, is_matlab
+from spdjax.data.sources import NO_VALUE, SPLITS, Source, as_labels, is_matlab
 from spdjax.data.variables import Variable, read_variables
 
 MANIFESTS = (".csv", ".tsv", ".txt")
@@ -21,7 +21,6 @@ _COLUMNS = {
     "split": {"split", "subset", "partition"},
     "group": {"group"},
 }
-_NO_VALUE = re.compile(r"NaN|NULL|#?(?i:n/a)|#[A-Z/0]+[!?]")  # as tables mark a gap or an error
 _MOST_TITLES = 20  # lines above the header
 _INDEX_BYTES = 2**20  # a larger MATLAB file holds data, and is not read twice
 _Row = tuple[int, list[str]]  # a line number, and that line's cells
@@ -103,14 +102,28 @@ def _table(path: Path) -> tuple[list[_Row], dict[str, int]]:
                 if header and any(cells[len(header) :]):
                     raise csv.Error("it has more cells than the header")
                 rows.append((line, cells))
+            elif line < start and sum(map(bool, cells)) > 1 and _locate(path.parent, cells[0]):
+                raise ValueError(f"{path}, line {line}: a set is listed above the header")
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"{path}, line {line}: check its quotation marks ({error})") from error
-    # A column of nothing but "train" and "test" is the split, whatever its title.
-    for place in set(range(len(header))) - set(columns.values()):
-        if {"".join(cells[place : place + 1]).lower() for _, cells in rows} <= SPLITS.keys():
-            columns.setdefault("split", place)
-    return rows, columns
+    return rows, _with_split(columns, header, rows, path)
+
+
+def _with_split(
+    columns: dict[str, int], header: list[str], rows: list[_Row], path: Path
+) -> dict[str, int]:
+    """The known columns. One of nothing but "train" and "test" is the split, whatever its title."""
+    width = len(header) or max(len(cells) for _, cells in rows)
+    words = [tuple("".join(cells[n : n + 1]).lower() for _, cells in rows) for n in range(width)]
+    # A column of "valid" alone is as likely to be a flag of quality.
+    splits = [n for n in range(width) if {"valid"} != set(words[n]) <= SPLITS.keys()]
+    if not header:
+        return {"path": 0, "split": 1} if splits == [1] and width == 2 else columns
+    splits = [n for n in splits if n not in columns.values() and "split" not in columns]
+    if len({words[n] for n in splits}) > 1:
+        raise ValueError(f"{path} has several split columns: call just one of them 'split'")
+    return columns | {"split": splits[0]} if splits else columns
 
 
 def _layout(text: str, path: Path) -> _Layout:
@@ -166,7 +179,9 @@ def _source(
         return None
     if len(found) > 1:
         raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
-    label = "" if _NO_VALUE.fullmatch(label) else unicodedata.normalize("NFC", label)
+    label, group = (
+        "" if NO_VALUE.fullmatch(c) else unicodedata.normalize("NFC", c) for c in (label, group)
+    )
     label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)  # a spreadsheet's 3.0 is the class 3
     return Source(path, found[0].files, label or None, SPLITS.get(split.lower()), group or None)
 

@@ -14,11 +14,13 @@ from jaxtyping import Array, Float, Int, Num
 from spdjax import devices, linalg
 from spdjax.data.checks import diagnose, screen
 from spdjax.data.sets import ImageSets, Sets, SetsLike, as_sets
+from spdjax.data.spilling import pieces
 
 Pooled = linalg.Factored | linalg.Bounded
 
 # The most sets, and the most values, in a batch.
 _CPU_BATCH, _ACCELERATOR_BATCH = (128, 2**23), (1024, 2**28)
+_LONG = 4096  # frames; a longer set is condensed on the host first, so that memory stays bounded
 
 
 @linalg.lapack.single_threaded()
@@ -83,7 +85,11 @@ def pooled_batches(
     """
     for (rows, size, length), device in zip(_plan(sets), cycle(among)):
         batch = np.resize(rows, size)
-        if isinstance(sets, ImageSets):
+        if isinstance(sets, ImageSets) and length < 0:
+            short = ImageSets.from_arrays([_condensed(sets[row]) for row in rows])
+            batch = np.resize(np.arange(len(rows)), size)
+            yield rows, pool_frames(short, batch, 2 * sets.features, keep_mean, device)
+        elif isinstance(sets, ImageSets):
             yield rows, pool_frames(sets, batch, length, keep_mean, device)
         else:
             matrices = linalg.dense(jax.device_put(sets.matrices[batch], device))
@@ -112,22 +118,48 @@ def round_up(count: int, least: int = 8) -> int:
 
 
 def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Batches of sets of like length: their rows, padded size and padded length."""
+    """Batches of sets of like length: their rows, padded size, and padded length or else −1."""
     d = sets.features
     on_cpu = devices.current().platform == "cpu"
     most_sets, most_values = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH
     if isinstance(sets, ImageSets):
-        lengths = np.array([round_up(length) for length in sets.lengths])
+        lengths = np.array([-1 if _is_long(n, d) else round_up(n) for n in sets.lengths.tolist()])
     else:
         lengths = np.zeros(len(sets), int)
     for length in np.unique(lengths).tolist():
         group = np.flatnonzero(lengths == length)
-        values = d * max(d, 4 * length)  # pooling makes copies of the frames
+        values = d * max(
+            d, 4 * (2 * d if length < 0 else length)
+        )  # pooling makes copies of the frames
         limit = min(most_sets, max(most_values // values, 1))
         batches = -(-len(group) >> (limit.bit_length() - 1))
         size = round_up(-(-len(group) // batches), 1)
         for rows in np.split(group, range(size, len(group), size)):
             yield rows, size, length
+
+
+def _is_long(length: int, features: int) -> bool:
+    return length > max(_LONG, 8 * features)
+
+
+def _condensed(frames: Num[np.ndarray, "n ..."]) -> Float[np.ndarray, "2*d d"]:
+    """A few frames with the mean and the covariance of many, which are read a piece at a time."""
+    origin, n, d = frames[0].ravel().astype(float), len(frames), frames[0].size
+    total, scatter = np.zeros(d), np.zeros((d, d))
+    with np.errstate(all="ignore"):  # the caller names a set whose result is not finite
+        for piece in pieces(frames):
+            moved = piece.reshape(-1, d) - origin
+            total += moved.sum(0)
+            scatter += moved.T @ moved
+        covariance = (scatter - np.outer(total, total) / n) / (n - 1)
+        # Each feature is scaled to unit size first, so that small ones keep their precision.
+        scale = np.sqrt(covariance.diagonal())
+        unit = covariance / scale / scale[:, None]
+        values, vectors = np.linalg.eigh(np.where(np.isfinite(unit), unit, 0))
+        spread = (vectors * np.sqrt(values.clip(0) * (d - 0.5))).T * scale
+    condensed = origin + total / n + np.concatenate([spread, -spread])
+    dtype = np.float64 if frames.dtype == np.float64 else np.float32
+    return (condensed / 255 if frames.dtype == np.uint8 else condensed).astype(dtype)
 
 
 def _ahead(results: Iterator[Any], count: int) -> Iterator[Any]:

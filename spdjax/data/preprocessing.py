@@ -10,6 +10,7 @@ from spdjax.storage import Record
 
 DEFAULT_SIZE = (20, 20)
 MAX_FEATURES = 4096
+MAX_SIDE = 2048  # of the pictures that a function turns into features
 
 
 class Preprocessing(Record, tag="spdjax/Preprocessing"):
@@ -27,6 +28,8 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
             to read pictures without such a function.
         axes: The number of axes in a frame of features. `load` sets this, and then knows an
             array with one axis more for a single set.
+        decoded: The frames came from pictures or videos, and were stepped or equalised. `load` sets
+            this, and then takes arrays of frames of their shape as done with.
     """
 
     size: tuple[int, ...] | int | None = struct.field(pytree_node=False, default=None)
@@ -36,6 +39,7 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
     frames_axis: str | None = struct.field(pytree_node=False, default=None)
     embedded: bool = struct.field(pytree_node=False, default=False)
     axes: int | None = struct.field(pytree_node=False, default=None)
+    decoded: bool = struct.field(pytree_node=False, default=False)
 
     def __post_init__(self) -> None:
         if self.size is not None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from spdjax.data.archives import read_set
 from spdjax.data.pictures import is_animation, read_picture
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
 from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix, is_array_file, is_stored
+from spdjax.data.spilling import joined
 from spdjax.data.video import Video
 from spdjax.threads import CORES
 
@@ -43,7 +44,7 @@ def read_frames(
     settings: Preprocessing,
     features: Features | None,
     note: Note,
-) -> Iterator[np.ndarray]:
+) -> Generator[np.ndarray]:
     """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
     workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
     all_videos = sum(map(_video_bytes, items)) or 1
@@ -56,10 +57,13 @@ def read_frames(
             chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
         else:
             chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
-        parts = [_as_numbers(_apply(features, chunk, name), name, widest) for chunk in chunks]
-        if not parts:
+        parts = (_as_numbers(_apply(features, chunk, name), name, widest) for chunk in chunks)
+        first, second = next(parts, None), next(parts, None)
+        if first is None:
             raise ValueError(f"{name} has no frames")
-        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+        if second is None:
+            return first
+        return joined(itertools.chain([first, second], parts), spill=not is_stored(item))
 
     return _in_threads(read, items, names, workers, abandoned)
 
@@ -85,7 +89,7 @@ def _in_threads(
     names: Sequence[str],
     workers: int,
     abandoned: threading.Event,
-) -> Iterator[np.ndarray]:
+) -> Generator[np.ndarray]:
     pool = ThreadPoolExecutor(workers)
     try:
         yield from (pool.map if workers > 1 else map)(read, items, names)
@@ -119,6 +123,11 @@ def _stored_chunks(
     if array.ndim < 2:
         raise ValueError(f"{name} has shape {array.shape}, not (frames, features)")
     frames = np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
+    # Frames that were saved from what `load` gave must not be stepped a second time.
+    if not small and (
+        settings.embedded or (settings.decoded and frames.shape[1:] == settings.shape)
+    ):
+        return iter([frames])
     frames = frames[:: settings.step]
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:

@@ -2,13 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Bool, Int, Num, Shaped
 from numpy.typing import ArrayLike
+
+from spdjax.data.spilling import joined
 
 TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
 _PER_SET = ("labels", "names", "is_train", "groups")
@@ -130,7 +132,7 @@ class ImageSets(_Collection):
         return f"ImageSets({len(self)} sets, {len(self.frames)} frames of {self.frames.shape[1:]})"
 
     def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        frames = np.concatenate([self.frames[:0], *(self[row] for row in rows)])
+        frames = joined([self.frames[:0], *(self[row] for row in rows)])
         return {"frames": frames, "offsets": np.cumsum([0, *self.lengths[rows]])}
 
 
@@ -181,9 +183,25 @@ def as_sets(x: SetsLike) -> Sets:
     if isinstance(x, list | tuple):
         arrays = [np.asarray(item) for item in x]
         square = all(a.ndim == 2 and a.shape == arrays[0].shape[::-1] for a in arrays)
-        if not (square and any(map(is_symmetric, arrays))):
+        if not (arrays and square and are_matrices(arrays)):
             return ImageSets.from_arrays(arrays)
     return Matrices(np.asarray(x))
+
+
+def are_matrices(arrays: Iterable[np.ndarray], if_blank: bool = True) -> bool:
+    """Whether some arrays are meant as matrices. One that is not symmetric is then named as bad.
+
+    A blank clip is symmetric too, so arrays of one value have no say, unless all are so.
+    """
+    lopsided = 0
+    for array in arrays:
+        if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size or lopsided == 9:
+            return False
+        if not is_symmetric(array):
+            lopsided += 1
+        elif np.isfinite(array).any() and (array != array.flat[0]).any():
+            return True
+    return if_blank and not lopsided
 
 
 def is_symmetric(array: np.ndarray) -> bool:

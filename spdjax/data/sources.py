@@ -1,5 +1,6 @@
 """Where a set is on disk: what folders, manifests and index files are all read into."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 SPLITS = {"train": True, "training": True} | dict.fromkeys(
     ("test", "testing", "val", "valid", "validation", "dev", "eval"), False
 )
+# How R, pandas, databases and spreadsheets write a gap or an error.
+NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
 
 
 def _suffixes(names: str) -> tuple[str, ...]:
