@@ -1,9 +1,47 @@
-"""Numba compilation that later processes reuse."""
+"""The Numba kernels' switch, and their cache on disk.
 
+Every kernel has a plain equal in JAX or NumPy, which takes over if the kernels are off or fail.
+"""
+
+import os
+import threading
+import warnings
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_failed = threading.Lock()  # the first failure takes it, and keeps it
+
+
+def usable() -> bool:
+    """Whether to try the kernels: `SPDJAX_KERNELS` is not 0, and none of them has failed."""
+    return os.environ.get("SPDJAX_KERNELS") != "0" and not _failed.locked()
+
+
+def attempt(compiled: Callable[[], T], plain: Callable[[], T]) -> T:
+    """`compiled()` if the kernels work, or else `plain()`, which gives the same result.
+
+    `compiled` should import Numba itself, since that can fail too. The first failure gives a
+    warning, and turns the kernels off for the rest of the process.
+    """
+    if not usable():
+        return plain()
+    try:
+        return compiled()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+    result = plain()  # if this fails as well, the fault lies with the input, not with the kernel
+    if _failed.acquire(blocking=False):
+        warnings.warn(
+            f"spdjax's Numba kernels failed ({cause}), so slower code with the same results takes "
+            "over. Set SPDJAX_KERNELS=0 to skip the attempt.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return result
 
 
 def cached(compiler: Callable[..., Any], function: Any, *variant: object) -> Any:

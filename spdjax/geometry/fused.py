@@ -6,6 +6,7 @@ import jax
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax import compiling
 from spdjax.geometry import stein, tiles
 from spdjax.linalg import lanes
 from spdjax.linalg.dispatch import differentiated_as, in_lanes
@@ -26,11 +27,14 @@ def table(
     if metric not in _INPUTS or not in_lanes(n, d, _WIDEST):
         return plain(*stacks)
 
-    def on_cpu(*stacks: Array) -> Array:
+    def by_kernel(*stacks: Array) -> Array:
         inputs = _INPUTS[metric](stacks[0], stacks[-1])
         parts = -(-m // lanes.ROWS) * -(-n // lanes.WIDTH)
         like = jax.eval_shape(lambda a, b: a[:, :1, 0] + b[:, 0, 0], stacks[0], stacks[-1])
         (squares,) = lanes.call(f"pairs:{metric}", inputs, [like], parts, n, d, m, within)
         return tiles.mirrored(squares) if within else squares
+
+    def on_cpu(*stacks: Array) -> Array:
+        return compiling.attempt(lambda: by_kernel(*stacks), lambda: plain(*stacks))
 
     return lax.platform_dependent(*stacks, cpu=differentiated_as(plain, on_cpu), default=plain)

@@ -8,6 +8,7 @@ import jax
 from jax import lax
 from jaxtyping import Array
 
+from spdjax import compiling
 from spdjax.linalg import lanes
 from spdjax.threads import CORES
 
@@ -64,7 +65,10 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
         name = f"kernels:{fn.__name__.lstrip('_')}"
         parts = -(-count // lanes.WIDTH)
-        return jax.tree.unflatten(tree, lanes.call(name, list(xs), outputs, parts, count, d))
+        return compiling.attempt(
+            lambda: tree.unflatten(lanes.call(name, list(xs), outputs, parts, count, d)),
+            lambda: otherwise(*xs),
+        )
 
     return on_cpu(fn, route, otherwise)
 

@@ -7,6 +7,7 @@ which fight XLA's.
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ def singly(fn: Function, spread: bool = False) -> Function:
     """The loop of `guarded`. With `spread`, a turn has enough calls for XLA's threads to share."""
 
     def loop(*xs: Array) -> Any:
-        if CORES > _CONCURRENT_CALLS:
+        if _threads() > _CONCURRENT_CALLS:
             return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
         spreading = spread and count >= _STREAMS and xs[0].shape[-1] >= _SPREAD_WIDTH
@@ -52,6 +53,12 @@ def singly(fn: Function, spread: bool = False) -> Function:
         return jax.tree.map(joined, *results)
 
     return loop
+
+
+def _threads() -> int:
+    """The fewest threads that XLA may have, since two variables override its count of cores."""
+    settings = (os.environ.get(name, "").strip() for name in ("PJRT_NPROC", "NPROC"))
+    return min([CORES, *(int(count) for count in settings if count.lstrip("+-").isdecimal())])
 
 
 class _Limit:

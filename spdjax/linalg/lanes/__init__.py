@@ -12,6 +12,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from spdjax import compiling
+
 WIDTH = 16
 ROWS = 16  # of a table of pairs, in one part
 
@@ -26,11 +28,14 @@ def portable() -> Any:
 
 def available() -> bool:
     """Whether to trace the kernels. Beside an accelerator they are not worth their loading time."""
-    return not _portable.value and jax.default_backend() == "cpu"
+    return compiling.usable() and not _portable.value and jax.default_backend() == "cpu"
 
 
 def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> Any:
-    """Arrays like `outputs` from a `kernel` named "module:function" here. See `bridge`."""
+    """Arrays like `outputs` from a `kernel` named "module:function" here. See `bridge`.
+
+    Loading a kernel can fail, so call this through `compiling.attempt`.
+    """
     from spdjax.linalg.lanes import bridge
 
     with _registering:  # XLA refuses a second target of one name

@@ -2,7 +2,11 @@
 
 A kernel is `kernel(buffers, sizes, part)`. The buffers are its inputs, then its outputs, and it is
 called once for each part below `sizes[0]`. The offsets below count the 64-bit words of the
-structures in `xla/ffi/api/c_api.h`, which jaxlib ships. XLA refuses a version that it has left.
+structures in `xla/ffi/api/c_api.h`, which jaxlib ships.
+
+XLA asks each new target which version of the interface it speaks, and refuses one that it no longer
+supports. In that same call the target checks XLA's version and the sizes of its structures, and
+names an impossible version if they are not the ones that it knows.
 """
 
 import ctypes
@@ -23,7 +27,9 @@ from spdjax.linalg.lanes.vectors import instruction, routine
 _VERSION = 0, 3
 _ASKS_FOR_METADATA = 1  # XLA_FFI_Extension_Metadata
 _EXTENSION, _API, _CONTEXT, _INPUTS, _OUTPUTS = 1, 2, 3, 7, 12  # of XLA_FFI_CallFrame
-_SCHEDULE, _COUNT_THREADS = 17, 18  # of XLA_FFI_Api
+_API_VERSION, _DESTROY_ERROR, _SCHEDULE, _COUNT_THREADS = 4, 8, 17, 18  # of XLA_FFI_Api
+_FRAME_BYTES, _API_BYTES = 168, 192  # later minor versions may add to these two structures
+_LIST_BYTES = 40  # of XLA_FFI_Args and XLA_FFI_Rets, which lie inside the frame
 _DATA = 3  # of XLA_FFI_Buffer
 _KERNEL, _PARTS, _TAKEN, _DONE, _HOLDERS, _THREADS, _REQUEST = range(7)  # of the threads' job
 _BUFFERS = _REQUEST + 5
@@ -67,7 +73,7 @@ def _handle(address: int, kernel: int, assist: int) -> int:
     frame = _at(address, np.int64)
     if frame[_EXTENSION] and _at(frame[_EXTENSION], np.int32)[2] == _ASKS_FOR_METADATA:
         metadata = _at(_at(frame[_EXTENSION], np.int64)[3], np.int32)
-        metadata[6], metadata[7], metadata[8] = *_VERSION, 0
+        metadata[6], metadata[7], metadata[8] = _VERSION[0] if _known(frame) else -1, _VERSION[1], 0
         return 0
     shared = _malloc(8 * (_BUFFERS + frame[_INPUTS] + frame[_OUTPUTS]))
     job = _at(shared, np.int64)
@@ -80,11 +86,14 @@ def _handle(address: int, kernel: int, assist: int) -> int:
     api, request = _at(frame[_API], np.int64), _at(shared + 8 * _REQUEST, np.int64)
     request[0], request[1], request[2] = 32, 0, frame[_CONTEXT]  # its size, and no extension
     request[3], job[_THREADS] = shared + 8 * _THREADS, 1
-    _call(api[_COUNT_THREADS], (shared + 8 * _REQUEST,))
+    if not _granted(api, _COUNT_THREADS, shared):  # XLA may run a program without a thread pool
+        job[_THREADS] = 1
     request[0], request[3], request[4] = 40, assist, shared
     for _ in range(min(parts, job[_THREADS]) - 1):
         _add(shared + 8 * _HOLDERS, 1)
-        _call(api[_SCHEDULE], (shared + 8 * _REQUEST,))
+        if not _granted(api, _SCHEDULE, shared):
+            _release(shared)
+            break
     _work(shared)
     while _add(shared + 8 * _DONE, 0) < parts:  # only for parts that are under way
         pass
@@ -95,6 +104,30 @@ def _handle(address: int, kernel: int, assist: int) -> int:
 def _assist(shared: int) -> None:
     _work(shared)
     _release(shared)
+
+
+@routine
+def _known(frame: Any) -> bool:
+    """Whether the offsets describe XLA's structures, each of which starts with its size."""
+    if frame[0] < _FRAME_BYTES or not frame[_API]:
+        return False
+    if frame[_INPUTS - 2] != _LIST_BYTES or frame[_OUTPUTS - 2] != _LIST_BYTES:
+        return False
+    api, version = _at(frame[_API], np.int64), _at(frame[_API] + 8 * _API_VERSION, np.int32)
+    return api[0] >= _API_BYTES and version[0] == _VERSION[0] and version[1] >= _VERSION[1]
+
+
+@routine
+def _granted(api: Any, function: int, shared: int) -> bool:
+    """Pass the job's request to one of XLA's functions, and dispose of any error it returns."""
+    error = _ask(api[function], shared + 8 * _REQUEST)
+    if error:
+        request = _at(shared + 8 * _REQUEST, np.int64)
+        context = request[2]
+        request[0], request[2] = 24, error
+        _call(api[_DESTROY_ERROR], (shared + 8 * _REQUEST,))
+        request[2] = context
+    return error == 0
 
 
 @routine
@@ -147,3 +180,14 @@ def _call(_: Any, address: Any, words: Any) -> Any:
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
 
     return types.void(_WORD, words), emit
+
+
+@instruction
+def _ask(_: Any, address: Any, word: Any) -> Any:
+    """Call a C function from one word to another."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        kind = ir.FunctionType(values[1].type, [values[1].type])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return _WORD(_WORD, _WORD), emit
