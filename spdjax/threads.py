@@ -2,8 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 S = TypeVar("S")
@@ -15,6 +17,15 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 def slices(stop: int, size: int, start: int = 0) -> list[slice]:
     """The range from `start` to `stop`, in pieces of `size`."""
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def ahead(results: Iterator[T], count: int = 1) -> Iterator[T]:
+    """Keep `count` of JAX's results under way, so that the host and the devices work together."""
+    started = deque(islice(results, count))
+    for result in results:
+        started.append(result)
+        yield started.popleft()
+    yield from started
 
 
 def parallel_map(function: Callable[[S], T], tasks: Sequence[S], threads: int = CORES) -> list[T]:

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -55,3 +56,59 @@ def write_video():
         return path
 
     return write
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests' tokens out of the user's cache."""
+    os.environ["SPDJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def write_network():
+    """Write a small DINOv2 with random weights to a folder, in the published layout."""
+
+    def write(folder, seed=0, **changes):
+        import safetensors.numpy
+
+        from spdjax.features import dinov2, weights
+
+        config = {
+            "model_type": "dinov2",
+            "hidden_size": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "mlp_ratio": 2,
+            "patch_size": 14,
+            "image_size": 70,
+            "layer_norm_eps": 1e-6,
+        } | changes
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "config.json").write_text(json.dumps(config))
+        (folder / "model.safetensors").touch()
+        rng, params = np.random.default_rng(seed), {}
+        for name, shape in dinov2.parameter_shapes(weights.architecture(folder)).items():
+            near_one = len(shape) == 1 and not name.endswith("bias")
+            spread = np.prod(shape[1:]) ** -0.5 if len(shape) in (2, 4) else 0.05
+            params[name] = np.float32(rng.normal(near_one, spread, shape))
+        safetensors.numpy.save_file(params, folder / "model.safetensors", {"format": "pt"})
+        return folder
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def tiny_network(write_network, tmp_path_factory):
+    """A folder to pass as `features`. Its tokens are 32 wide."""
+    return write_network(tmp_path_factory.mktemp("network"))
+
+
+@pytest.fixture(scope="session")
+def published_network():
+    """The name of the default weights. They are downloaded only if SPDJAX_WEIGHTS is set."""
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache("facebook/dinov2-small", "model.safetensors")
+    if not (isinstance(cached, str) or os.environ.get("SPDJAX_WEIGHTS")):
+        pytest.skip("needs the published weights: set SPDJAX_WEIGHTS=1 to download them")
+    return "dinov2-small"

@@ -21,6 +21,7 @@ LEVELS = [
         "storage",
         "threads",
     },
+    {"features"},
     {"data", "geometry", "optim"},
     {"encoders"},
     {"baselines", "nn", "search"},

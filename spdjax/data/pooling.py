@@ -1,9 +1,8 @@
 """Sets on the host become batches of SPD matrices on the device, in few distinct shapes."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from spdjax import devices, linalg
 from spdjax.data.checks import diagnose, screen
 from spdjax.data.sets import ImageSets, Sets, SetsLike, as_sets
 from spdjax.data.spilling import pieces
+from spdjax.threads import ahead
 
 Pooled = linalg.Factored | linalg.Bounded
 
@@ -44,7 +44,7 @@ def map_pooled(
         return jax.tree.map(lambda result: result[:0], results)
     batches = pooled_batches(sets, eps, keep_mean=keep_mean, among=among)
     joined = None
-    for rows, bounds, result in _ahead(((rows, x[1], fn(x)) for rows, x in batches), len(among)):
+    for rows, bounds, result in ahead(((rows, x[1], fn(x)) for rows, x in batches), len(among)):
         bounds, result = jax.device_get((bounds, result))
         for row in rows[~np.isfinite(bounds[: len(rows)])]:
             diagnose(sets, row, bounds.dtype)
@@ -160,15 +160,6 @@ def _condensed(frames: Num[np.ndarray, "n ..."]) -> Float[np.ndarray, "2*d d"]:
     condensed = origin + total / n + np.concatenate([spread, -spread])
     dtype = np.float64 if frames.dtype == np.float64 else np.float32
     return (condensed / 255 if frames.dtype == np.uint8 else condensed).astype(dtype)
-
-
-def _ahead(results: Iterator[Any], count: int) -> Iterator[Any]:
-    """Keep `count` batches under way, so that the host and the devices work together."""
-    started = deque(islice(results, count))
-    for result in results:
-        started.append(result)
-        yield started.popleft()
-    yield from started
 
 
 @partial(jax.jit, static_argnums=2)

@@ -33,12 +33,13 @@ class Video:
         threads: How many threads decode it. With 0, there is one for each core.
 
     Attributes:
+        start: The time in seconds of the first frame.
         damage: The damage that has been read past so far. It is false if there was none.
     """
 
     def __init__(self, path: PathLike, threads: int = 0) -> None:
         self.path, self.damage, self._threads = Path(path), Damage(), threads
-        self._open, self._start = ExitStack(), 0.0
+        self._open, self.start = ExitStack(), 0.0
         self._spare: Decoder | None = None
         self._is_picture = has_suffix(self.path, PICTURES)
         if self._is_picture:
@@ -47,7 +48,7 @@ class Video:
             if is_cut_short(self.path):
                 raise ValueError(_CUT)
             self._spare = self._open.enter_context(closing(self._decoder()))
-            self._start, self.duration = self._spare.start, self._spare.duration
+            self.start, self.duration = self._spare.start, self._spare.duration
             if ends_in_zeros(self.path) and not self._reaches_its_end():
                 raise ValueError(_CUT)
 
@@ -79,10 +80,10 @@ class Video:
         """
         if not 0 < every < math.inf:
             raise ValueError(f"`every` must be a positive number of seconds, not {every}")
-        first = self._start + _ROUNDING
+        first = self.start + _ROUNDING
 
         def schedule(time: float) -> float:
-            return first + every * math.ceil((max(time, start, self._start) - first) / every)
+            return first + every * math.ceil((max(time, start, self.start) - first) / every)
 
         times = itertools.count(schedule(start), every)
         return _on_show(self._read(schedule), times, beyond_the_end=False)
@@ -90,7 +91,7 @@ class Video:
     def at(self, times: Iterable[float]) -> Iterator[Frame]:
         """The frame on show at each of some ascending times. After the end, it is the last one."""
         runs: list[list[float]] = []
-        for time in (max(time, self._start) + _ROUNDING for time in times):
+        for time in (max(time, self.start) + _ROUNDING for time in times):
             if runs and time < runs[-1][-1]:
                 raise ValueError("the times must be in ascending order")
             if not runs or time > runs[-1][-1] + _LONG_GAP:

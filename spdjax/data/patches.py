@@ -1,0 +1,175 @@
+"""Clips and photos as a stream of patch tokens, which are computed once and then cached."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from jaxtyping import Float
+
+from spdjax.data.pictures import is_animation
+from spdjax.data.shots import RUN, Shot, clip_shots, interval, photo_shots
+from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix
+from spdjax.data.video import Video
+from spdjax.features import Extractor, Moments, cache
+from spdjax.threads import ahead
+
+_VERSION = 1  # of the cached entries: raise it whenever the same file would give other tokens
+_MOST_RUNS = 8  # that stand for one long clip
+
+_Arrays = tuple[Any, Any, Any]  # the times, patches and summary of a chunk
+
+
+class Chunk(NamedTuple):
+    """The tokens of up to eight consecutive frames, in half precision."""
+
+    times: Float[np.ndarray, " frames"] | None  # in seconds; None for photos
+    patches: Float[np.ndarray, "frames patches d"]
+    summary: Float[np.ndarray, "frames d"]
+    before: Float[np.ndarray, "patches d"] | None = None  # the frame before, if it compares
+
+    @property
+    def moments(self) -> Moments:
+        return Moments.of(self.patches, self.before)
+
+
+class _Run(NamedTuple):
+    """One run of a clip. The cache keeps the first three fields."""
+
+    arrays: _Arrays | None  # None if it shows nothing
+    past_the_end: bool
+    damage: str  # all that the decoder has met so far
+    new_key: str | None = None  # where to cache it, if it is not there yet
+
+
+def is_clip(item: Item) -> bool:
+    """Whether a set is one file whose frames have times."""
+    if isinstance(item, np.ndarray) or len(item.files) > 1:
+        return False
+    return has_suffix(item.files[0], VIDEOS) or is_animation(item.files[0])
+
+
+def fingerprint(item: Item) -> str:
+    """A hash of all that a set's files, or its array of pictures, hold."""
+    if isinstance(item, np.ndarray):
+        return xxhash.xxh3_128_hexdigest(f"{item.shape}".encode() + item.tobytes())
+    digest = xxhash.xxh3_128()
+    for name in item.files:
+        with Path(name).open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type,return-value]
+    return digest.hexdigest()
+
+
+def chunks(
+    item: Item,
+    extractor: Extractor,
+    start: float = 0.0,
+    *,
+    whole: bool = True,
+    contents: str | None = None,
+    note: Note | None = None,
+    threads: int = 0,
+) -> Iterator[Chunk]:
+    """The tokens of a clip or of some photos, in order. Blank frames are left out.
+
+    Args:
+        start: Begin with the run of frames that holds this time.
+        whole: With False, a few evenly spread runs stand for a long clip.
+        contents: The item's `fingerprint`, if it is known.
+        note: Takes a sentence if the clip is damaged.
+        threads: For the video decoder. With 0, there is one for each core.
+    """
+    settings = _VERSION, extractor.digest, extractor.patches, extractor.every
+    key = xxhash.xxh3_128_hexdigest(f"{settings} {contents or fingerprint(item)}".encode())
+    if isinstance(item, np.ndarray) or not is_clip(item):
+        yield from _linked(_photo_chunks(item, extractor, key), math.inf)
+        return
+    damage: set[str] = set()
+    with Video(item.files[0], threads) as video:
+        every = interval(video, extractor)
+
+        def runs(numbers: Iterable[int]) -> Iterator[Chunk]:
+            for run in map(_finished, ahead(_started(video, extractor, key, numbers))):
+                damage.add(run.damage)
+                if run.arrays:
+                    yield Chunk(*run.arrays)
+
+        found = [] if whole else list(runs(_spread(_length(video) / (RUN * every))))
+        first = int(max(start - video.start, 0) / (RUN * every))
+        # If the spread runs fell on blank frames, there may still be something between them.
+        yield from _linked(found or runs(itertools.count(first)), 1.5 * every)
+    if note and any(damage):
+        note(f"{item.files[0]} was read past {max(damage, key=len)}.")
+
+
+def _photo_chunks(item: Item, extractor: Extractor, key: str) -> list[Chunk]:
+    if (saved := cache.get(key)) is None:
+        shots = photo_shots(item.files if isinstance(item, Source) else item, extractor)
+        started = (_arrays(shot, extractor) for shot in shots)
+        cache.put(key, saved := [_fetched(arrays) for arrays in ahead(started)])
+    return [Chunk(*arrays) for arrays in saved]
+
+
+def _started(
+    video: Video, extractor: Extractor, key: str, numbers: Iterable[int]
+) -> Iterator[_Run]:
+    """These runs of a clip, until it ends. The network may still be working on the new ones."""
+    shots: Iterator[Shot | None] = iter(())
+    reached = None  # the run at which the decoder stands
+    for number in numbers:
+        if (saved := cache.get(name := f"{key}-{number}")) is not None:
+            run = _Run(*saved)
+        else:
+            if number != reached:
+                shots = clip_shots(video, extractor, number)
+            upcoming, reached = list(itertools.islice(shots, 1)), number + 1
+            arrays = _arrays(upcoming[0], extractor) if upcoming and upcoming[0] else None
+            run = _Run(arrays, not upcoming, str(video.damage or ""), name)
+        yield run
+        if run.past_the_end:
+            return
+
+
+def _finished(run: _Run) -> _Run:
+    if run.new_key is not None:
+        run = run._replace(arrays=run.arrays and _fetched(run.arrays))
+        cache.put(str(run.new_key), run[:3])
+    return run
+
+
+def _arrays(shot: Shot, extractor: Extractor) -> _Arrays:
+    tokens = extractor(shot.pictures)
+    return shot.times, tokens.patches, tokens.summary
+
+
+def _fetched(arrays: _Arrays) -> _Arrays:
+    """Wait for the network, and round its tokens as the cache does, so that both agree."""
+    times, *tokens = arrays
+    patches, summary = (np.asarray(array).astype(np.float16) for array in tokens)
+    return times, patches, summary
+
+
+def _linked(chunks: Iterable[Chunk], gap: float) -> Iterator[Chunk]:
+    """Give each chunk the frame before it, if that is within `gap` and has the same patches."""
+    last = None
+    for chunk in chunks:
+        alike = last is not None and last.patches.shape[1:] == chunk.patches.shape[1:]
+        near = alike and (chunk.times is None or chunk.times[0] - last.times[-1] < gap)  # type: ignore[index,union-attr]
+        yield chunk._replace(before=last.patches[-1]) if last and near else chunk
+        last = chunk
+
+
+def _length(video: Video) -> float:
+    return (video.duration or max(frame.time for frame in video.frames())) - video.start
+
+
+def _spread(runs: float) -> list[int]:
+    """Evenly spread runs of a clip that is so many runs long. A longer clip gets more of them."""
+    if runs <= 2:
+        return [0, 1][: max(math.ceil(runs), 1)]
+    count = min(max(round(math.sqrt(runs)), 2), _MOST_RUNS)
+    return [int((place + 0.5) * runs / count) for place in range(count)]
