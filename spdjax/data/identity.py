@@ -5,12 +5,17 @@ import hashlib
 import numpy as np
 from jaxtyping import UInt64
 
+from spdjax.data.patch_sets import PatchSets
 from spdjax.data.sets import Sets
 from spdjax.data.spilling import pieces
 
 
-def digests(sets: Sets) -> UInt64[np.ndarray, " n"]:
+def digests(sets: Sets | PatchSets) -> UInt64[np.ndarray, " n"]:
     """A hash of each set's kind, type, shape and values. Models keep these, so it is fixed."""
+    if isinstance(
+        sets, PatchSets
+    ):  # those of the files, since each device rounds tokens its own way
+        return sets.digests
     kind, hashes = type(sets).__name__, []
     for values in map(np.ascontiguousarray, sets):
         digest = hashlib.sha256(f"{kind} {values.dtype.str} {values.shape}".encode())

@@ -4,9 +4,11 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
+from spdjax.data.extracting import extract
 from spdjax.data.finding import Found, find
 from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import MAX_SIDE, Preprocessing, check_features, holds_pictures
@@ -14,26 +16,31 @@ from spdjax.data.reading import Features, read_frames, read_matrices, stored_arr
 from spdjax.data.sets import ImageSets, Matrices, Sets, are_matrices
 from spdjax.data.sources import Item, Note, Source, is_stored
 from spdjax.data.spilling import joined
+from spdjax.features import Extractor
 from spdjax.progress import track
 from spdjax.storage import PathLike
+
+PIXELS = "pixels"
 
 
 def load(
     path: PathLike | Sequence[PathLike] | Sequence[Source],
-    preprocessing: Preprocessing | None = None,
+    preprocessing: Preprocessing | Extractor | None = None,
     *,
-    features: Features | None = None,
+    features: PathLike | Features | None = None,
     labelled: bool = True,
     progress: bool = False,
     note: Note | None = None,
-) -> Sets:
-    """Read `ImageSets`, or `Matrices` if that is what the files hold.
+) -> Any:
+    """Read `ImageSets`; `Matrices` if the files hold those; or `PatchSets` through a network.
 
     Args:
         path: A folder, a CSV manifest, a video, a picture, or a .npy, .npz or .mat file; or a
             list of them.
         preprocessing: How pictures are reduced. For queries, pass the model's `preprocessing`.
-        features: Turns up to 64 reduced frames of a set into (frames, features), as a CNN does.
+        features: A pretrained network, as "dinov2-small" or a folder of weights; or a function
+            that turns up to 64 reduced frames of a set into (frames, features), as a CNN does.
+            With None or "pixels", a frame's features are its pixels.
         labelled: With False, there are no labels or split, and folders may nest in any way.
         progress: Draw a progress bar.
         note: Takes a sentence about each kind of file that is passed over, and about each damaged
@@ -44,14 +51,33 @@ def load(
         `is_train` and `groups`. A set's name is its path, or `file#name` for one of many in a
         file. If only some of several paths give labels, the other sets have the label "".
     """
-    if not isinstance(preprocessing, Preprocessing | None):
+    if not isinstance(preprocessing, Preprocessing | Extractor | None):
         raise TypeError(f"expected a data.Preprocessing, such as a model's, not {preprocessing!r}")
-    settings = preprocessing or Preprocessing()
+    if isinstance(preprocessing, Extractor) or not _is_pixels_or_function(features):
+        found = find(path, labelled, note=note)
+        return extract(found, _extractor(preprocessing, features), progress, note or warnings.warn)
+    settings, features = preprocessing or Preprocessing(), features if callable(features) else None
     found = find(path, labelled, settings.axes, note)
     stored = all(map(is_stored, found.items))
     if found.frames_axis is None and stored and are_matrices(map(stored_array, found.items)):
         return _matrices(found, progress)
     return _image_sets(found, settings, features, progress, note or warnings.warn)
+
+
+def _is_pixels_or_function(features: object) -> bool:
+    return features is None or features == PIXELS or callable(features)
+
+
+def _extractor(preprocessing: Preprocessing | Extractor | None, features: Any) -> Extractor:
+    if isinstance(preprocessing, Extractor):
+        if features is None:
+            return preprocessing
+        if _is_pixels_or_function(features):
+            raise ValueError(f"the model reads files through {preprocessing.name}, not {features}")
+        return preprocessing.moved(features)
+    if preprocessing not in (None, Preprocessing()):
+        raise ValueError(f"that preprocessing is for pixels, and does not go with {features}")
+    return Extractor.of(features)
 
 
 def _matrices(found: Found, progress: bool) -> Sets:

@@ -35,7 +35,7 @@ def read_matrices(items: Sequence[Item], names: Sequence[str]) -> Iterator[np.nd
     def read(item: Item, name: str) -> np.ndarray:
         return _as_numbers(stored_array(item), name, widest)
 
-    return _in_threads(read, items, names, _workers(items), threading.Event())
+    return in_threads(read, items, names, _workers(items), threading.Event())
 
 
 def read_frames(
@@ -65,7 +65,7 @@ def read_frames(
             return first
         return joined(itertools.chain([first, second], parts), spill=not is_stored(item))
 
-    return _in_threads(read, items, names, workers, abandoned)
+    return in_threads(read, items, names, workers, abandoned)
 
 
 def _decoded(
@@ -83,7 +83,7 @@ def _decoded(
         yield from (settings.reduce(read_picture(file, *how)) for file in files[:: settings.step])
 
 
-def _in_threads(
+def in_threads(
     read: Callable[[Item, str], np.ndarray],
     items: Sequence[Item],
     names: Sequence[str],

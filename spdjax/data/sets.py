@@ -46,10 +46,15 @@ class _Collection:
     def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         raise NotImplementedError
 
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those of `labels`, `names`, `is_train` and `groups` that are known."""
+        return {name: getattr(self, name) for name in _PER_SET if getattr(self, name) is not None}
+
     def take(self, indices: ArrayLike | slice) -> Self:
         """The sets at `indices`, which may also be a mask or a slice."""
         rows = np.atleast_1d(np.arange(len(self))[indices])  # type: ignore[index]
-        columns = {f: getattr(self, f)[rows] for f in _PER_SET if getattr(self, f) is not None}
+        columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, **self._contents(rows), **columns)
 
     def split(self) -> tuple[Self, Self]:
@@ -178,6 +183,8 @@ def as_sets(x: SetsLike) -> Sets:
     """An array (n, d, d) or a list of symmetric arrays as `Matrices`; other lists as frames."""
     if isinstance(x, ImageSets | Matrices):
         return x
+    if isinstance(x, _Collection):  # `PatchSets`, which hold two matrices a set
+        return x.matrices()  # type: ignore[attr-defined]
     if isinstance(x, str | os.PathLike):
         raise TypeError(f"expected sets, not the path {x!s}: read it with spdjax.data.load")
     if isinstance(x, list | tuple):

@@ -1,0 +1,55 @@
+"""Many clips and photo sets go through a pretrained network at once, and are pooled."""
+
+import itertools
+import threading
+
+import jax
+import numpy as np
+
+from spdjax import devices, linalg
+from spdjax.data import patches
+from spdjax.data.finding import Found
+from spdjax.data.patch_sets import PatchSet, PatchSets
+from spdjax.data.preprocessing import holds_pictures
+from spdjax.data.reading import in_threads, stored_array
+from spdjax.data.sources import Item, Note, is_stored
+from spdjax.features import Extractor, Moments
+from spdjax.progress import track
+from spdjax.threads import CORES
+
+_MOST_WORKERS = 16  # more would only queue for the network
+
+
+@linalg.lapack.single_threaded()
+def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> PatchSets:
+    """Pool each set's tokens. While one thread waits for the network, the others decode."""
+    workers = min(CORES + 1, _MOST_WORKERS, len(found.items))
+    width, device, abandoned = extractor.network.width, devices.current(), threading.Event()
+
+    def pool(item: Item, name: str) -> PatchSet:
+        item = _pictures(item, name) if is_stored(item) else item
+        contents = patches.fingerprint(item)
+        chunks = patches.chunks(
+            item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
+        )
+        moments, summaries = Moments.of(np.zeros((0, 1, width))), []
+        with jax.default_device(device):  # the caller's choice does not reach other threads
+            for chunk in itertools.takewhile(lambda _: not abandoned.is_set(), chunks):
+                moments = Moments.sum([moments, chunk.moments])
+                summaries.extend(chunk.summary)
+        summary = np.mean(summaries or np.zeros((1, width)), 0, np.float32)
+        return PatchSet.of(moments, summary, patches.is_clip(item), int(contents[:16], 16))
+
+    sets = in_threads(pool, found.items, found.names, workers, abandoned)
+    count = len(found.items)
+    tracked = track(sets, "Extracting", progress, count)
+    return PatchSets.joined(tracked, count, width, **found.columns, preprocessing=extractor)
+
+
+def _pictures(item: Item, name: str) -> np.ndarray:
+    if not holds_pictures(array := stored_array(item)):
+        raise ValueError(
+            f"{name} holds {array.dtype} of shape {array.shape}, but a pretrained network reads "
+            "videos, pictures, or arrays of uint8 (frames, height, width) with or without 3 colours"
+        )
+    return array

@@ -1,0 +1,122 @@
+"""`PatchSets`: clips and photo sets as the matrices of a pretrained network's patch tokens."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt64
+
+from spdjax.data.sets import Matrices, _Collection
+from spdjax.features import Moments
+from spdjax.linalg.pooling import RIDGE
+
+_STILL = 0.02  # a set is still if its change has less than this share of its appearance's trace
+_ARRAYS = ("triangles", "means", "counts", "timed", "digests")
+
+
+class PatchSet(NamedTuple):
+    """One set's entry in each array of `PatchSets`."""
+
+    triangles: Float[np.ndarray, "2 d*(d+1)/2"]
+    means: Float[np.ndarray, "2 d"]
+    counts: int
+    timed: bool
+    digests: int
+
+    @classmethod
+    def of(
+        cls, moments: Moments, summary: Float[np.ndarray, " d"], timed: bool = True, digest: int = 0
+    ) -> Self:
+        """From the sums over some frames, and the mean of their class tokens."""
+        upper = _upper(len(summary))
+        triangles = np.float16([moments.appearance.take(upper), moments.change.take(upper)])
+        return cls(triangles, np.float32([moments.mean, summary]), moments.count, timed, digest)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PatchSets(_Collection):
+    """What `load` returns with a pretrained network. `sets[i]` is a set's two matrices (2, d, d).
+
+    Whatever takes one matrix a set, such as the baselines, is given `matrices()`.
+
+    Attributes:
+        triangles: The upper triangles of the appearance and the change, in half precision.
+        means: The mean patch token and the mean class token.
+        counts: The number of patches. It is 0 if all frames are blank.
+        timed: Whether the set is a clip, and not photos.
+        digests: A hash of the set's files.
+    """
+
+    triangles: Float[np.ndarray, "n 2 d*(d+1)/2"]
+    means: Float[np.ndarray, "n 2 d"]
+    counts: Int[np.ndarray, " n"]
+    timed: Bool[np.ndarray, " n"]
+    digests: UInt64[np.ndarray, " n"]
+
+    @classmethod
+    def joined(cls, sets: Iterable[PatchSet], count: int, width: int, **columns: Any) -> Self:
+        """`count` sets of tokens that are `width` wide, each stored as soon as it comes."""
+        arrays = (
+            np.empty((count, 2, len(_upper(width))), np.float16),
+            np.empty((count, 2, width), np.float32),
+            *(np.empty(count, dtype) for dtype in (int, bool, np.uint64)),
+        )
+        for row, entries in zip(range(count), sets, strict=True):
+            for array, entry in zip(arrays, entries, strict=True):
+                array[row] = entry
+        return cls(*arrays, **columns)
+
+    @property
+    def features(self) -> int:
+        """The width of a token."""
+        return self.means.shape[-1]
+
+    @property
+    def moving(self) -> Bool[np.ndarray, " n"]:
+        """Whether each set changes by more than noise does. One picture does not."""
+        diagonal = symmetric_places(self.features).diagonal()
+        appearance, change = self.triangles[..., diagonal].sum(-1, np.float32).T
+        return change > _STILL * appearance
+
+    def matrices(self, view: Literal["appearance", "change"] | None = None) -> Matrices:
+        """One SPD matrix a set, with the usual ridge and a mean eigenvalue of about 1.
+
+        By default it is the change of a clip that moves, and the appearance of any other set.
+        """
+        if view not in (None, "appearance", "change"):
+            raise ValueError(f"view must be 'appearance', 'change' or None, not {view!r}")
+        d, places = self.features, symmetric_places(self.features)
+        change = self.timed & self.moving if view is None else np.full(len(self), view == "change")
+        matrices = np.empty((len(self), d, d), np.float32)
+        for matrix, triangles, which in zip(matrices, self.triangles, change, strict=True):
+            matrix[:] = triangles[int(which)].astype(np.float32)[places]
+            matrix *= d / (matrix.trace() or 1)
+            matrix.flat[:: d + 1] += RIDGE * d
+        return Matrices(matrices, **self.columns, preprocessing=self.preprocessing)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, row: int) -> Float[np.ndarray, "2 d d"]:
+        return self.triangles[row].astype(np.float32)[:, symmetric_places(self.features)]
+
+    def __repr__(self) -> str:
+        return f"PatchSets({len(self)} sets, tokens of {self.features})"
+
+    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name)[rows] for name in _ARRAYS}
+
+
+@functools.cache
+def symmetric_places(d: int) -> Int[np.ndarray, "d d"]:
+    """Where each entry of a symmetric matrix lies in its upper triangle, listed row by row."""
+    places = np.zeros((d, d), np.int32)
+    places.flat[_upper(d)] = np.arange(len(_upper(d)))
+    return np.maximum(places, places.T)
+
+
+@functools.cache
+def _upper(d: int) -> Int[np.ndarray, " d*(d+1)/2"]:
+    return np.ravel_multi_index(np.triu_indices(d), (d, d))
