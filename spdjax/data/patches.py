@@ -18,10 +18,10 @@ from spdjax.data.video import Video
 from spdjax.features import Extractor, Moments, cache
 from spdjax.threads import ahead
 
-_VERSION = 1  # of the cached entries: raise it whenever the same file would give other tokens
+_VERSION = 2  # of the cached entries: raise it whenever the same file would give other tokens
 _MOST_RUNS = 8  # that stand for one long clip
 
-_Arrays = tuple[Any, Any, Any]  # the times, patches and summary of a chunk
+_Arrays = tuple[Any, Any, Any, Any]  # the times, patches, summary and grid of a chunk
 
 
 class Chunk(NamedTuple):
@@ -30,6 +30,7 @@ class Chunk(NamedTuple):
     times: Float[np.ndarray, " frames"] | None  # in seconds; None for photos
     patches: Float[np.ndarray, "frames patches d"]
     summary: Float[np.ndarray, "frames d"]
+    grid: tuple[int, int]  # the rows and columns of the patches
     before: Float[np.ndarray, "patches d"] | None = None  # the frame before, if it compares
 
     @property
@@ -143,21 +144,22 @@ def _finished(run: _Run) -> _Run:
 
 def _arrays(shot: Shot, extractor: Extractor) -> _Arrays:
     tokens = extractor(shot.pictures)
-    return shot.times, tokens.patches, tokens.summary
+    grid = tuple(side // extractor.network.patch for side in shot.pictures.shape[1:3])
+    return shot.times, tokens.patches, tokens.summary, grid
 
 
 def _fetched(arrays: _Arrays) -> _Arrays:
     """Wait for the network, and round its tokens as the cache does, so that both agree."""
-    times, *tokens = arrays
+    times, *tokens, grid = arrays
     patches, summary = (np.asarray(array).astype(np.float16) for array in tokens)
-    return times, patches, summary
+    return times, patches, summary, grid
 
 
 def _linked(chunks: Iterable[Chunk], gap: float) -> Iterator[Chunk]:
     """Give each chunk the frame before it, if that is within `gap` and has the same patches."""
     last = None
     for chunk in chunks:
-        alike = last is not None and last.patches.shape[1:] == chunk.patches.shape[1:]
+        alike = last is not None and last.grid == chunk.grid
         near = alike and (chunk.times is None or chunk.times[0] - last.times[-1] < gap)  # type: ignore[index,union-attr]
         yield chunk._replace(before=last.patches[-1]) if last and near else chunk
         last = chunk
