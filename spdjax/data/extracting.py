@@ -32,7 +32,7 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
         chunks = patches.chunks(
             item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
         )
-        moments, summaries = Moments.of(np.zeros((0, 1, width))), []
+        moments, summaries = Moments.empty(width), []
         with jax.default_device(device):  # the caller's choice does not reach other threads
             for chunk in itertools.takewhile(lambda _: not abandoned.is_set(), chunks):
                 moments = Moments.sum([moments, chunk.moments])

@@ -12,9 +12,7 @@ from spdjax.data.spilling import pieces
 
 def digests(sets: Sets | PatchSets) -> UInt64[np.ndarray, " n"]:
     """A hash of each set's kind, type, shape and values. Models keep these, so it is fixed."""
-    if isinstance(
-        sets, PatchSets
-    ):  # those of the files, since each device rounds tokens its own way
+    if isinstance(sets, PatchSets):  # those of the files, since devices round tokens differently
         return sets.digests
     kind, hashes = type(sets).__name__, []
     for values in map(np.ascontiguousarray, sets):

@@ -13,7 +13,7 @@ from spdjax.features import Moments
 from spdjax.linalg.pooling import RIDGE
 
 _STILL = 0.02  # a set is still if its change has less than this share of its appearance's trace
-_ARRAYS = ("triangles", "means", "counts", "timed", "digests")
+_ARRAYS = ("triangles", "means", "lengths", "timed", "digests")
 
 
 class PatchSet(NamedTuple):
@@ -21,7 +21,7 @@ class PatchSet(NamedTuple):
 
     triangles: Float[np.ndarray, "2 d*(d+1)/2"]
     means: Float[np.ndarray, "2 d"]
-    counts: int
+    lengths: int
     timed: bool
     digests: int
 
@@ -32,7 +32,7 @@ class PatchSet(NamedTuple):
         """From the sums over some frames, and the mean of their class tokens."""
         upper = _upper(len(summary))
         triangles = np.float16([moments.appearance.take(upper), moments.change.take(upper)])
-        return cls(triangles, np.float32([moments.mean, summary]), moments.count, timed, digest)  # type: ignore[arg-type]
+        return cls(triangles, np.float32([moments.mean, summary]), moments.frames, timed, digest)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,14 +44,14 @@ class PatchSets(_Collection):
     Attributes:
         triangles: The upper triangles of the appearance and the change, in half precision.
         means: The mean patch token and the mean class token.
-        counts: The number of patches. It is 0 if all frames are blank.
+        lengths: The number of frames that were pooled. It is 0 if all are blank.
         timed: Whether the set is a clip, and not photos.
         digests: A hash of the set's files.
     """
 
     triangles: Float[np.ndarray, "n 2 d*(d+1)/2"]
     means: Float[np.ndarray, "n 2 d"]
-    counts: Int[np.ndarray, " n"]
+    lengths: Int[np.ndarray, " n"]
     timed: Bool[np.ndarray, " n"]
     digests: UInt64[np.ndarray, " n"]
 
@@ -97,7 +97,7 @@ class PatchSets(_Collection):
         return Matrices(matrices, **self.columns, preprocessing=self.preprocessing)
 
     def __len__(self) -> int:
-        return len(self.counts)
+        return len(self.lengths)
 
     def __getitem__(self, row: int) -> Float[np.ndarray, "2 d d"]:
         return self.triangles[row].astype(np.float32)[:, symmetric_places(self.features)]

@@ -15,7 +15,7 @@ from spdjax.data.pictures import is_animation
 from spdjax.data.shots import RUN, Shot, clip_shots, interval, photo_shots
 from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix
 from spdjax.data.video import Video
-from spdjax.features import Extractor, Moments, cache
+from spdjax.features import Extractor, Moments, cache, central_weights
 from spdjax.threads import ahead
 
 _VERSION = 2  # of the cached entries: raise it whenever the same file would give other tokens
@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
     @property
     def moments(self) -> Moments:
-        return Moments.of(self.patches, self.before)
+        return Moments.of(self.patches, central_weights(*self.grid), self.before)
 
 
 class _Run(NamedTuple):

@@ -2,7 +2,8 @@
 
 from spdjax.features.dinov2 import Dinov2, Tokens, tokens
 from spdjax.features.extractor import Extractor
-from spdjax.features.pooling import AppearancePool, ChangePool, Moments, appearance, change
+from spdjax.features.moments import Moments
+from spdjax.features.pooling import AppearancePool, ChangePool, appearance, central_weights, change
 from spdjax.features.weights import pretrained
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Moments",
     "Tokens",
     "appearance",
+    "central_weights",
     "change",
     "pretrained",
     "tokens",

@@ -1,43 +1,59 @@
 """The two SPD matrices of a set's patch tokens: how it looks, and how it changes."""
 
-import functools
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
-
 import flax.linen
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax import linalg
 from spdjax.linalg.pooling import RIDGE
+
+_FOCUS = 0.5  # the deviation of `central_weights`, as a share of half the picture's side
 
 
 def appearance(
     tokens: Float[Array, "... frames patches d"],
     mask: Bool[Array, "... frames"] | None = None,
     ridge: float = RIDGE,
+    *,
+    weights: Float[ArrayLike, " patches"] = 1.0,
 ) -> Float[Array, "... d d"]:
-    """C + ridge·tr(C)·I, with C the covariance of all patches in the frames that `mask` keeps."""
-    keep = _kept(tokens, mask)
-    return linalg.covariance(_rows(tokens), _rows(keep)[..., 0], ridge)
+    """C + ridge·tr(C)·I, with C the covariance of all patches in the frames that `mask` keeps.
+
+    `weights` say how much each patch counts, as `aweights` do in `numpy.cov`.
+    """
+    rows, shares = _weighted_rows(tokens, _weights(tokens, mask, weights))
+    centred = rows - jnp.sum(shares * rows, -2, keepdims=True)
+    unbiased = 1 - jnp.sum(shares**2, -2, keepdims=True)
+    return _ridged_moment(centred, shares / jnp.where(unbiased > 0, unbiased, 1), ridge)
 
 
 def change(
     tokens: Float[Array, "... frames patches d"],
     mask: Bool[Array, "... frames"] | None = None,
     ridge: float = RIDGE,
+    *,
+    weights: Float[ArrayLike, " patches"] = 1.0,
+    by_length: bool = False,
 ) -> Float[Array, "... d d"]:
     """M + ridge·tr(M)·I, with M the second moment of each patch's step from a frame to the next.
 
-    A step counts if `mask` keeps both of its frames. With no step, the result is zero.
+    A step counts if `mask` keeps both of its frames, and with no step the result is zero. With
+    `by_length`, a step's weight is multiplied by its length, so that what moves most counts most.
     """
-    keep = _kept(tokens, mask)
-    keep = _rows(keep[..., 1:, :, :] & keep[..., :-1, :, :])
-    steps = jnp.where(keep, _rows(jnp.diff(tokens, axis=-3)), 0)
-    count = jnp.maximum(keep.sum(-2, keepdims=True), 1)
-    moment = linalg.matmul(steps.mT, steps) / count
-    return linalg.add_identity(moment, ridge * linalg.trace(moment))
+    each = _weights(tokens, mask, weights)
+    each = jnp.minimum(each[..., 1:, :, :], each[..., :-1, :, :])
+    steps = jnp.where(each > 0, jnp.diff(tokens, axis=-3), 0)
+    if by_length:
+        squares = jnp.sum(steps**2, -1, keepdims=True)
+        each = jnp.where(squares > 0, each * jnp.sqrt(jnp.where(squares > 0, squares, 1)), 0)
+    return _ridged_moment(*_weighted_rows(steps, each), ridge)
+
+
+def central_weights(rows: int, columns: int) -> Float[np.ndarray, " rows*columns"]:
+    """Weights for a grid of patches that fall away from the centre, where subjects tend to be."""
+    down, across = ((2 * np.arange(count) + 1) / count - 1 for count in (rows, columns))
+    return np.exp(-(down[:, None] ** 2 + across**2) / (2 * _FOCUS**2), dtype=np.float32).ravel()
 
 
 class AppearancePool(flax.linen.Module):
@@ -45,71 +61,44 @@ class AppearancePool(flax.linen.Module):
 
     ridge: float = RIDGE
 
-    def __call__(self, tokens: Array, mask: Array | None = None) -> Float[Array, "... d d"]:
-        return appearance(tokens, mask, self.ridge)
+    def __call__(
+        self, tokens: Array, mask: Array | None = None, weights: ArrayLike = 1.0
+    ) -> Float[Array, "... d d"]:
+        return appearance(tokens, mask, self.ridge, weights=weights)
 
 
 class ChangePool(flax.linen.Module):
     """Patch tokens (..., frames, patches, d) to SPD matrices: see `change`."""
 
     ridge: float = RIDGE
+    by_length: bool = False
 
-    def __call__(self, tokens: Array, mask: Array | None = None) -> Float[Array, "... d d"]:
-        return change(tokens, mask, self.ridge)
-
-
-class Moments(NamedTuple):
-    """The sums behind both matrices. Those of several runs of frames add up, so they stream."""
-
-    count: int  # of patches
-    total: Float[np.ndarray, " d"]
-    products: Float[np.ndarray, "d d"]
-    steps: int  # of patches, from one frame to the next
-    step_products: Float[np.ndarray, "d d"]
-
-    @classmethod
-    def of(
-        cls,
-        tokens: Float[np.ndarray, "frames patches d"],
-        before: Float[np.ndarray, "patches d"] | None = None,
-    ) -> Self:
-        """The sums over consecutive frames. `before` is the frame that precedes them, if any."""
-        run = tokens if before is None else np.concatenate([before[None], tokens])
-        run = run.astype(np.float32)
-        rows, steps = _rows(run[len(run) - len(tokens) :]), _rows(np.diff(run, axis=0))
-        return cls(len(rows), rows.sum(0), rows.T @ rows, len(steps), steps.T @ steps)
-
-    @classmethod
-    def sum(cls, parts: Iterable[Self]) -> Self:
-        """The sums over all of one or more parts."""
-        return functools.reduce(lambda a, b: cls(*map(np.add, a, b)), parts)
-
-    @property
-    def mean(self) -> Float[np.ndarray, " d"]:
-        return self.total / np.float32(max(self.count, 1))
-
-    @property
-    def appearance(self) -> Float[np.ndarray, "d d"]:
-        """`appearance` with no ridge."""
-        scatter = self.products - np.outer(self.mean, self.mean) * np.float32(self.count)
-        return scatter / np.float32(max(self.count - 1, 1))
-
-    @property
-    def change(self) -> Float[np.ndarray, "d d"]:
-        """`change` with no ridge."""
-        return self.step_products / np.float32(max(self.steps, 1))
+    def __call__(
+        self, tokens: Array, mask: Array | None = None, weights: ArrayLike = 1.0
+    ) -> Float[Array, "... d d"]:
+        return change(tokens, mask, self.ridge, weights=weights, by_length=self.by_length)
 
 
-def _kept(tokens: Array, mask: Array | None) -> Bool[Array, "... frames patches 1"]:
+def _weights(tokens: Array, mask: Array | None, weights: ArrayLike) -> Float[Array, "... 1"]:
+    """The weight of each token, which is 0 where it is masked."""
     if tokens.ndim < 3:
         raise ValueError(f"expected tokens (..., frames, patches, d), got shape {tokens.shape}")
     if mask is not None and jnp.shape(mask) != tokens.shape[:-2]:
         raise ValueError(f"a mask of shape {jnp.shape(mask)} does not fit tokens {tokens.shape}")
-    keep = True if mask is None else jnp.asarray(mask, bool)[..., None, None]
-    return jnp.broadcast_to(keep, (*tokens.shape[:-1], 1))
+    kept = True if mask is None else jnp.asarray(mask, bool)[..., None]
+    each = jnp.where(kept, jnp.asarray(weights, jnp.promote_types(tokens.dtype, "float32")), 0)
+    return jnp.broadcast_to(each, tokens.shape[:-1])[..., None]
 
 
-def _rows(x: Any) -> Any:
-    """The frames and patches on one axis."""
-    *batch, frames, patches, d = x.shape
-    return x.reshape(*batch, frames * patches, d)
+def _weighted_rows(tokens: Array, weights: Array) -> tuple[Array, Array]:
+    """The tokens of all frames on one axis, and their weights as shares of the whole."""
+    *batch, frames, patches, d = tokens.shape
+    rows = jnp.where(weights > 0, tokens, 0).reshape(*batch, frames * patches, d)
+    weights = weights.reshape(*batch, frames * patches, 1)
+    total = weights.sum(-2, keepdims=True)
+    return rows, weights / jnp.where(total > 0, total, 1)
+
+
+def _ridged_moment(rows: Array, shares: Array, ridge: float) -> Float[Array, "... d d"]:
+    moment = linalg.sym(linalg.matmul((shares * rows).mT, rows))
+    return linalg.add_identity(moment, ridge * linalg.trace(moment))
