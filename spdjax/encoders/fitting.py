@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray, Real
 
 from spdjax import codes, forks
 from spdjax.devices import aligned
@@ -27,6 +27,7 @@ from spdjax.threads import parallel_map, slices
 
 MAX_ROWS = 2**16
 MAX_VALUES = 2**28  # 1 GiB of float32
+PROBES = 64  # rows that show the scale of each column
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=VectorEncoder)
@@ -81,13 +82,21 @@ class Sample(NamedTuple):
     x: Centred  # some rows in random order, less the mean
 
 
-def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) -> Sample:
-    """Check every row of `x`, which must have at `least` so many, and draw at `most` so many."""
+def sample(
+    key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS, keep_digits: bool = False
+) -> Sample:
+    """Check every row of `x`, which must have at `least` so many, and draw at `most` so many.
+
+    `keep_digits` is for methods that work about any centre: see `_harmless_centre`.
+    """
     mean, vectors = checked_mean(x, least), np.asarray(x)
+    require_variation(vectors)
     count, columns = vectors.shape
     size = min(count, most, max(least, MAX_VALUES // columns))
     generator = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), np.uint32)))
     rows = generator.choice(count, size, replace=False)
+    if keep_digits:
+        mean = _harmless_centre(mean, vectors[rows[:PROBES]])
     centred = aligned((size, columns))
     first = centre(vectors[rows[:1]], mean, aligned((1, columns)))
 
@@ -102,6 +111,36 @@ def sample(key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS) 
             "pass distinct rows, or rescale them"
         )
     return Sample(mean, jax.device_put(centred))
+
+
+def require_variation(x: Real[np.ndarray, "rows columns"]) -> None:
+    """Refuse rows that are all the same, or that differ only in how they were rounded."""
+    first = x[0].astype(float)
+    rounding = 4 * np.finfo(x.dtype).eps * abs(first) if x.dtype in (np.float32, float) else 0
+    for some in slices(len(x), max(CACHED // x.shape[1], 1)):
+        if (abs(x[some] - first) > rounding).any():
+            return
+    raise ValueError(
+        f"there is nothing to learn from {len(x):,} training items that differ by up to "
+        f"{np.ptp(x[:PROBES].astype(float), 0).max():.3g}, which is at most rounding: pass items "
+        "that differ"
+    )
+
+
+def _harmless_centre(
+    mean: Float[np.ndarray, " columns"], probes: Real[np.ndarray, "rows columns"]
+) -> Float[np.ndarray, " columns"]:
+    """The mean, except in columns where subtracting it would round away the gaps between rows.
+
+    That happens when some rows lie very far from the rest. The value nearest to zero then serves,
+    since the rows near zero have the most digits to lose.
+    """
+    ordered = np.sort(probes.astype(float), 0)
+    gaps = np.diff(ordered, axis=0)
+    lost = (gaps > 0) & (gaps < 2**-16 * abs(ordered[1:] - mean))
+    smallest = np.take_along_axis(ordered, abs(ordered).argmin(0)[None], 0)[0]
+    harmful = 4 * lost.sum(0) > np.count_nonzero(gaps, 0)
+    return np.where(harmful, smallest, mean).astype(mean.dtype)
 
 
 def require_columns(x: Vectors, bits: int, needed: int) -> None:

@@ -16,7 +16,7 @@ from spdjax.encoders.base import Projections
 from spdjax.encoders.fitting import Fit, Rounds, require_columns, sample
 from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
-from spdjax.linalg.products import squared_distances
+from spdjax.linalg.squares import accurate_squared_distances
 
 GAUSSIAN_LOG_COSH = 0.3745672
 GRAPH_ROWS = 4096
@@ -81,6 +81,6 @@ def _roughness(scores: Scores, white: Scores) -> Float32[Array, "rank rank"]:
     """ZᵀLZ over twice the edges, for the Laplacian L of the graph of nearest neighbours."""
     count = min(NEIGHBORS, len(scores) - 1)
     # A row is its own nearest, at no cost. Slicing that off would make XLA sort every distance.
-    neighbors = lax.top_k(-squared_distances(scores, scores), count + 1)[1]
+    neighbors = lax.top_k(-accurate_squared_distances(scores, scores), count + 1)[1]
     steps = lax.collapse(white[:, None] - white[neighbors], 0, 2)
     return matmul(steps.T, steps) / (2 * count * len(scores))

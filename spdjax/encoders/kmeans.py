@@ -13,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float32, Int32
 
 from spdjax.linalg import lanes, matmul
+from spdjax.linalg.squares import accurate_squared_distances
 
 Blocks = Float32[Array, "rows blocks width"]
 Centroids = Float32[Array, "blocks centroids width"]
@@ -78,8 +79,8 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
     norms = jnp.square(centroids).sum(2)
 
     def by_product() -> Cells:
-        scores = norms[:, None] - 2 * matmul(x.swapaxes(0, 1), centroids.mT)
-        return lax.argmin(scores, 2, jnp.int32).T
+        squares = jax.vmap(accurate_squared_distances, (1, 0))(x, centroids)
+        return lax.argmin(squares, 2, jnp.int32).T
 
     def by_kernel() -> Cells:
         weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)

@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from spdjax.arguments import require_positive
 from spdjax.encoders.base import Projections
-from spdjax.encoders.fitting import Fit, Rounds, checked_mean
+from spdjax.encoders.fitting import Fit, Rounds, checked_mean, require_variation
 from spdjax.encoders.rows import Vectors
 
 
@@ -16,7 +17,9 @@ class LSH(Projections, tag="spdjax/LSH"):
     @Fit
     @staticmethod
     def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["LSH", Rounds]:
-        """Only the mean is learned."""
+        """Only the mean is learned. A single row is taken as the point that all planes share."""
         require_positive(bits=bits)
         mean = checked_mean(x, least=1)
+        if len(rows := np.asarray(x)) > 1:
+            require_variation(rows)
         return LSH(mean, jax.random.normal(key, (len(mean), bits), jnp.float32)), Rounds()

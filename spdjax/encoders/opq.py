@@ -20,6 +20,7 @@ from spdjax.linalg import matmul
 WIDTH = 32
 MAX_COLUMNS = 2048  # wider rows are rotated within the span of their principal directions
 TRIAL_ROWS, TRIAL_ROUNDS = 8192, 3
+SLACK = 1.25  # a rotation that keeps more of the rows may raise the error in what it keeps
 
 Rotation = Float32[Array, "columns kept"]
 Learned = tuple[kmeans.Centroids, Rotation, Float32[Array, " rounds"]]
@@ -75,15 +76,20 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
     energy, transposed = _energy(x), x.T
 
     def step(state: tuple, index: Array) -> tuple[tuple, Array]:
-        clusters, rotation = state
-        kept = matmul(x, rotation)
+        clusters, rotation, kept = state
         clusters, error, decoded = kmeans.one_pass(clusters, split(kept, blocks), index, rounds)
         target = jnp.pad(join(decoded, kept.shape[1]), ((0, len(x) - len(decoded)), (0, 0)))
-        dropped = 0 if kept.shape == x.shape else energy - _energy(kept)
-        return (clusters, polar(matmul(transposed, target))), error + dropped
+        dropped = 0 if kept.shape == x.shape else jnp.maximum(energy - _energy(kept), 0)
+        turned = polar(matmul(transposed, target))
+        moved = matmul(x, turned)
+        # Rows that lie far apart can leave only rounding in that product, and the rotation useless.
+        before, after = (_energy((rows - target)[: len(decoded)]) for rows in (kept, moved))
+        chosen = lax.cond(after <= SLACK * before, lambda: (turned, moved), lambda: (rotation, kept))
+        return (clusters, *chosen), error + dropped
 
-    start = kmeans.start(split(matmul(x[-count:], rotation), blocks), count)
-    (clusters, rotation), loss = lax.scan(step, (start, rotation), jnp.arange(rounds))
+    kept = matmul(x, rotation)
+    start = kmeans.start(split(kept, blocks), count), rotation, kept
+    (clusters, rotation, _), loss = lax.scan(step, start, jnp.arange(rounds))
     return clusters.centroids, rotation, loss
 
 

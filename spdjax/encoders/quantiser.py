@@ -17,7 +17,7 @@ from spdjax.encoders.fitting import Sample, require_columns, sample
 from spdjax.encoders.kmeans import Blocks, Centroids, assign, lookup
 from spdjax.encoders.rows import Centred, Vectors, map_centred
 from spdjax.linalg import matmul
-from spdjax.linalg.products import squared_distances
+from spdjax.linalg.squares import accurate_squared_distances
 
 Tables = Float32[Array, "rows blocks 256"]
 
@@ -58,7 +58,7 @@ class Quantiser(VectorEncoder):
         return self._from_points(self._centres(codes))
 
     def _from_points(self, x: Blocks) -> Tables:
-        return squared_distances(x.swapaxes(0, 1), self.centroids).swapaxes(0, 1)
+        return jax.vmap(accurate_squared_distances, (1, 0), 1)(x, self.centroids)
 
     def _centres(self, codes: UInt8[Array, "rows bytes"]) -> Blocks:
         return lookup(self.centroids, codes.astype(jnp.int32) % self.centroids.shape[1])
@@ -69,8 +69,8 @@ class Quantiser(VectorEncoder):
         kept = x if self.rotation is None else matmul(x, self.rotation)
         if kept.shape == x.shape:
             return split(kept, count), jnp.zeros_like(x[:, :1])
-        outside = jnp.square(x).sum(1) - jnp.square(kept).sum(1)
-        return split(kept, count), jnp.maximum(outside, 0)[:, None] / count
+        outside = jnp.square(x - matmul(kept, self.rotation.T)).sum(1, keepdims=True)
+        return split(kept, count), outside / count
 
 
 def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) -> Sample:
@@ -79,7 +79,7 @@ def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) ->
     if bits % 8:
         raise ValueError(f"bits must be a multiple of 8, one byte for each block, not {bits}")
     require_columns(x, bits, needed=bits // 8)
-    return sample(key, x, least=centroids)
+    return sample(key, x, least=centroids, keep_digits=True)
 
 
 def split(x: Float32[Array, "rows columns"], count: int) -> Blocks:

@@ -12,7 +12,7 @@ from spdjax.arguments import require_positive
 from spdjax.encoders.base import Projections
 from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
-from spdjax.linalg.products import squared_distances
+from spdjax.linalg.squares import accurate_squared_distances
 
 NEIGHBOR = 50
 SAMPLE = 2048
@@ -55,8 +55,8 @@ class SKLSH(Projections, tag="spdjax/SKLSH"):
 @partial(jax.jit, static_argnums=1)
 def _reach(x: Centred, rank: int) -> Float32[Array, ""]:
     """The mean distance to the neighbour of that `rank`, or the last, not counting copies."""
-    squared = squared_distances(x[:PROBES], x)
-    copies = squared <= 1e-5 * jnp.square(x[:PROBES]).sum(1, keepdims=True)
+    squared = accurate_squared_distances(x[:PROBES], x)
+    copies = squared <= 1e-12 * jnp.square(x[:PROBES]).sum(1, keepdims=True)
     # XLA sorts every distance if the result of `top_k` is sliced, so it is reduced instead.
     nearest = -lax.top_k(jnp.where(copies, -jnp.inf, -squared), rank)[0]
     return jnp.sqrt(nearest.max(1, where=nearest < jnp.inf, initial=0)).mean()

@@ -16,11 +16,12 @@ from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
-from spdjax.linalg.products import squared_distances
+from spdjax.linalg.squares import accurate_squared_distances
 from spdjax.threads import parallel_map, slices
 
 SAMPLE = 10_000
 START_POINTS = 10
+SMALL_SPHERE = 1e-3  # a squared radius over its pivot's squared norm, below which digits cancel
 MEAN_TOLERANCE, DEVIATION_TOLERANCE = 0.10, 0.15  # of a quarter of the rows
 
 
@@ -70,9 +71,15 @@ class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
         return (Hamming if self.plain_hamming else SphericalHamming)(self.encode(x))
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
-        vecdot = x.__array_namespace__().vecdot
-        margins = x @ self.pivots.T + (self.radii**2 - vecdot(self.pivots, self.pivots)) / 2
-        return codes.pack(margins >= vecdot(x, x)[:, None] / 2)
+        limits = self.radii**2
+        if isinstance(x, np.ndarray):
+            norms = np.vecdot(self.pivots, self.pivots)
+            margins = x @ self.pivots.T + (limits - norms) / 2
+            inside = margins >= np.vecdot(x, x)[:, None] / 2
+            for bit in np.flatnonzero(limits < SMALL_SPHERE * norms):
+                inside[:, bit] = np.square(x - self.pivots[bit]).sum(1) <= limits[bit]
+            return codes.pack(inside)
+        return codes.pack(accurate_squared_distances(x, self.pivots) <= limits)
 
 
 @partial(jax.jit, static_argnums=2)
@@ -81,7 +88,7 @@ def _start(key: PRNGKeyArray, x: Centred, bits: int) -> Float32[Array, "bits col
     return lax.map(lambda rows: x[rows].mean(0), draws)
 
 
-_squared_distances = jax.jit(squared_distances)
+_squared_distances = jax.jit(accurate_squared_distances)
 
 
 @jax.jit

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax import devices
-from spdjax.linalg.products import squared_distances
+from spdjax.linalg.squares import accurate_squared_distances
 
 # The most items along a tile's side, and the most values in its pairs.
 _CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
@@ -53,7 +53,7 @@ def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> F
     within, b = b is None, a if b is None else b
     sample = lax.stop_gradient(b[:: len(b) // 16 + 1])  # less cancels about any central point
     centre = jnp.nan_to_num(jnp.mean(sample, 0, where=jnp.isfinite(sample)))
-    squares = squared_distances(a - centre, b - centre)
+    squares = accurate_squared_distances(a, b, centre)
     return jnp.where(jnp.eye(len(a), dtype=bool), 0, squares) if within else squares
 
 

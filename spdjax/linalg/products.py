@@ -32,7 +32,11 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
 def squared_distances(
     a: Float[Array, "... n d"], b: Float[Array, "... m d"]
 ) -> Float[Array, "... n m"]:
-    """Between the rows of `a` and of `b`, by one product. Centre them first, or digits cancel."""
+    """Between the rows of `a` and of `b`, by one product.
+
+    The error is relative to the rows' squared norms. That suits a kernel as wide as the data, but
+    to rank near rows use `squares.accurate_squared_distances`.
+    """
     norms = jnp.square(a).sum(-1)[..., None] + jnp.square(b).sum(-1)[..., None, :]
     return jnp.maximum(norms - 2 * matmul(a, b.mT), 0)
 

@@ -126,6 +126,14 @@ def test_two_distinct_rows_are_told_apart(name):
 
 
 @every_method
+def test_rows_that_differ_by_no_more_than_rounding_are_refused(name):
+    same = X[0 * LABELS]
+    for x in (same, same.astype(np.uint8), np.where(X > 99, np.nextafter(same, 999), same)):
+        with pytest.raises(ValueError, match="nothing to learn from 320 training items"):
+            fit(name, x)
+
+
+@every_method
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
 def test_a_bad_row_is_named(name, value):
     x = X.astype(np.float64)

@@ -7,13 +7,20 @@ import numpy as np
 from spdjax.linalg.lanes import WIDTH
 from spdjax.linalg.lanes.packing import gather, scratch, starts
 from spdjax.linalg.lanes.products import plus
-from spdjax.linalg.lanes.vectors import as_lanes, routine, where
+from spdjax.linalg.lanes.vectors import any_lane, as_lanes, routine, where
+
+# Below this share of a row's squared norm, rounding in the product can outweigh a squared distance.
+DOUBTFUL = 2.0**-14
+# The product's choice stands unless another centroid is clearly nearer. A near tie then gives the
+# same code as in any saved index.
+HEAD_START = 0.95
 
 
 def nearest(buffers: Any, sizes: Any, part: int) -> None:
     """The places (n, blocks) of the least (x, 1)·w, for 32 rows a part.
 
     The rows x are (n, blocks, width), and w is (blocks, count, width + 1) with 4 dividing `count`.
+    With w = (−2c, ‖c‖²), that is the nearest centroid c.
     """
     x, weights, places = buffers[0], buffers[1], buffers[2]
     n, blocks, width, count = sizes[1], sizes[2], sizes[3], sizes[4]
@@ -33,9 +40,32 @@ def nearest(buffers: Any, sizes: Any, part: int) -> None:
                 a = _add(a, rows[0, i], weights, at + i, step)
                 b = _add(b, rows[1, i], weights, at + i, step)
             above, below = _least(above, a, cell), _least(below, b, cell)
-        as_lanes(found)[0], as_lanes(found)[1] = above[1], below[1]
+        as_lanes(found)[0] = _confirmed(above, rows[0], weights, block * count * step, count)
+        as_lanes(found)[1] = _confirmed(below, rows[1], weights, block * count * step, count)
         for lane in range(WIDTH):
             places[upper[lane] + block], places[lower[lane] + block] = found[:, lane]
+
+
+@routine
+def _confirmed(best: Any, row: Any, weights: Any, first: int, count: int) -> Any:
+    """The place in `best`, found again from differences in lanes where too many digits cancel."""
+    score, place = best
+    norm = zero = row[0] * 0
+    for i in range(len(row)):
+        norm = norm + row[i] * row[i]
+    doubtful = norm * DOUBTFUL > norm + score
+    if not any_lane(doubtful):
+        return place
+    least, nearest = zero + np.inf, place
+    for cell in range(count):
+        at, square = first + cell * (len(row) + 1), zero
+        for i in range(len(row)):
+            twice = row[i] + row[i] + weights[at + i]
+            square = square + twice * twice
+        square = where(place - cell, square, square * HEAD_START)
+        better = least > square
+        least, nearest = where(better, square, least), where(better, zero + cell, nearest)
+    return where(doubtful, nearest, place)
 
 
 @routine

@@ -1,0 +1,66 @@
+"""Squared distances at the speed of one product, which stay right when values are far apart.
+
+‖a‖² + ‖b‖² − 2a·b loses digits where two rows are much nearer to each other than to the origin.
+Those entries are easy to spot, and are computed again from the differences.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from spdjax.linalg.products import matmul, squared_distances
+
+_REPAIRS = 32  # the most steps that it takes to repair every row of a table
+
+
+@jax.custom_jvp
+def accurate_squared_distances(
+    a: Float[Array, "n d"], b: Float[Array, "m d"], centre: Float[Array, " d"] | float = 0.0
+) -> Float[Array, "n m"]:
+    """Between the rows of `a` and of `b`, each to at least about half of the type's digits.
+
+    The result does not depend on `centre`, but fewer entries need repair if the rows lie around it.
+    """
+    left, right = a - centre, b - centre
+    table = squared_distances(left, right)
+    if 0 in table.shape:
+        return table
+    norms = jnp.square(left).sum(1)[:, None] + jnp.square(right).sum(1)
+    doubtful = table < float(jnp.finfo(table.dtype).eps) ** 0.5 * norms
+
+    # Most rows with a doubtful entry have only one, such as their own copy, and that one is cheap.
+    columns = jnp.where(doubtful, jnp.arange(b.shape[0]), -1)
+    last = columns.max(1, keepdims=True)
+    table = jnp.where(doubtful, jnp.square(a - jnp.take(b, last[:, 0], 0)).sum(1, keepdims=True), table)
+    return _repaired(table, doubtful, (doubtful & (columns != last)).any(1), a, b)
+
+
+@accurate_squared_distances.defjvp
+def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """2(a − b)·(da − db), multiplied out. It is linear in the rows, so far less cancels."""
+    (a, b, centre), (da, db, _) = primals, tangents
+    left, right = a - centre, b - centre
+    own = (left * da).sum(1)[:, None] + (right * db).sum(1)
+    change = 2 * (own - matmul(da, right.T) - matmul(left, db.T))
+    return accurate_squared_distances(a, b, centre), change
+
+
+def _repaired(
+    table: Float[Array, "n m"],
+    doubtful: Bool[Array, "n m"],
+    pending: Bool[Array, " n"],
+    a: Float[Array, "n d"],
+    b: Float[Array, "m d"],
+) -> Float[Array, "n m"]:
+    """The table with the doubtful entries of its `pending` rows computed from differences."""
+    count = a.shape[0]
+
+    def repair(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        table, pending = state
+        (rows,) = jnp.nonzero(pending, size=-(-count // _REPAIRS), fill_value=pending.argmax())
+        direct = lax.map(lambda row: jnp.square(row - b).sum(1), jnp.take(a, rows, 0))
+        repaired = jnp.where(doubtful[rows], direct, table[rows])
+        return table.at[rows].set(repaired), pending.at[rows].set(False)
+
+    return lax.while_loop(lambda state: state[1].any(), repair, (table, pending))[0]
