@@ -7,15 +7,15 @@ import jax
 import numpy as np
 
 from spdjax.codes import as_rows
-from spdjax.distances import Encoder, Hamming, Lookup, Queries
-from spdjax.search.queries import as_queries, entries, part
+from spdjax.distances import Encoder, Hamming, Lookup, Scannable
+from spdjax.search.queries import as_queries, is_queries
 from spdjax.threads import slices
 
 TABLE_BYTES = 2**26  # that the queries encoded at a time would take as look-up tables
 RESULTS = 2**21  # neighbours sought at a time
 
 
-def batches(encoder: Encoder | None, items: Any, k: int) -> Iterator[Queries]:
+def batches(encoder: Encoder | None, items: Any, width: int, k: int) -> Iterator[Scannable]:
     """At least one batch. Only arrays are cut up before encoding: other items are passed on."""
     chunks: Iterable[Any] = [items]
     if encoder is not None and isinstance(items, np.ndarray | jax.Array) and items.ndim > 1:
@@ -25,13 +25,13 @@ def batches(encoder: Encoder | None, items: Any, k: int) -> Iterator[Queries]:
     start = 0
     for chunk in chunks:
         try:
-            queries = encoded(encoder, chunk)
+            queries = encoded(encoder, chunk, width)
         except ValueError as error:
             if start:
                 raise ValueError(f"counting from query {start}: {error}") from error
             raise
-        count = len(entries(queries))
-        yield from (part(queries, some) for some in slices(count, batch_size(k)) or [slice(0)])
+        count = len(queries.entries)
+        yield from (queries.part(some) for some in slices(count, batch_size(k)) or [slice(0)])
         start += count
 
 
@@ -39,16 +39,16 @@ def batch_size(k: int) -> int:
     return max(RESULTS // k, 1)
 
 
-def encoded(encoder: Encoder | None, items: Any) -> Queries:
-    """The queries for `items`, on the host."""
-    if encoder is not None and not isinstance(items, Queries):
+def encoded(encoder: Encoder | None, items: Any, width: int) -> Scannable:
+    """The queries for `items`, on the host, for codes of `width` bytes."""
+    if encoder is not None and not is_queries(items):
         items = encoder.query(items)
-    queries = items if isinstance(items, Queries) else Hamming(as_rows(items))
-    queries = as_queries(type(queries)(np.asarray(entries(queries))))
-    if (array := entries(queries)).ndim != (3 if isinstance(queries, Lookup) else 2):
+    queries = as_queries(jax.device_get(items) if isinstance(items, jax.Array) else items, width)
+    array = np.asarray(queries.entries)
+    if queries.kernel and array.ndim != 2 + len(queries.entry_shape):
         raise ValueError(
             f"queries need one leading axis, even for one, but have shape {array.shape}"
         )
-    if isinstance(queries, Lookup) and not (finite := np.isfinite(array)).all():
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
         raise ValueError(f"the distances of query {np.argwhere(~finite)[0, 0]} are not finite")
-    return queries
+    return queries if array is queries.entries else queries.holding(array)

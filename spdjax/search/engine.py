@@ -8,9 +8,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from spdjax import devices, forks, processes
-from spdjax.distances import Queries
+from spdjax.distances import Scannable
 from spdjax.search import host
-from spdjax.search.queries import check_match, entries, far
+from spdjax.search.queries import check_match
 from spdjax.search.resident import Resident
 from spdjax.search.selection import Found, merge
 from spdjax.storage import PathLike
@@ -45,22 +45,22 @@ class Engine:
         return None if own == os.fspath(path) else own
 
     def search(
-        self, codes: np.ndarray, values: np.ndarray, allowed: Any, queries: Queries, k: int
+        self, codes: np.ndarray, values: np.ndarray, allowed: Any, queries: Scannable, k: int
     ) -> Found:
         """Distances and `values` of the `k` nearest allowed rows, or of all if they are fewer."""
         if codes.shape[1]:
             check_match(queries, codes)
-        count = len(entries(queries))
+        count = len(queries.entries)
         mine = int(min(k, len(codes) if allowed is None else np.count_nonzero(allowed)))
         if mine and count:
             distances, rows = (x[:, :mine] for x in self._search_share(queries, codes, k, allowed))
         else:
-            distances, rows = (np.zeros((count, mine), t) for t in (far(queries).dtype, np.int64))
+            distances, rows = (np.zeros((count, mine), t) for t in (queries.far.dtype, np.int64))
         found = distances, np.asarray(values)[rows]
         shares = zip(*map(self.gather, found), strict=True)
         return merge([share for share in shares if share[0].size] or [found], k)
 
-    def _search_share(self, queries: Queries, codes: np.ndarray, k: int, allowed: Any) -> Found:
+    def _search_share(self, queries: Scannable, codes: np.ndarray, k: int, allowed: Any) -> Found:
         if self.mesh is None and devices.on_cpu():
             return host.search(queries, np.asarray(codes), k, allowed)
         forks.require_jax()

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from spdjax import storage
 from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
-from spdjax.distances import Encoder, Queries
+from spdjax.distances import Encoder, Scannable
 from spdjax.search import neighbors
 from spdjax.search.batches import batches, encoded
 from spdjax.search.catalog import Catalog, as_column, as_ids
@@ -37,8 +37,9 @@ class SavedIndex(storage.Record, tag="spdjax/SavedIndex"):
 class Index:
     """Exact search among items, ordered by distance and then by insertion.
 
-    Without an `encoder`, items and queries are packed codes. Queries may always be one of
-    `spdjax.distances`. `allowed` limits a search to some ids, or to a bool mask over the rows.
+    Without an `encoder`, items and queries are packed codes. Queries may always be an object with
+    a `to`, as in `spdjax.distances`.
+    `allowed` limits a search to some ids, or to a bool mask over the rows.
 
     With a `mesh`, the codes are split over its devices. If it spans processes, each holds only the
     items that it adds, and all make the same calls with the same queries. A device keeps up to
@@ -96,7 +97,7 @@ class Index:
     def add_codes(self, codes: ArrayLike, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
         codes, engine = np.asarray(as_rows(codes)), self._engine
-        width = codes.shape[-1] if self.encoder is None else -(-self.encoder.bits // 8)
+        width = codes.shape[-1] if self.encoder is None else self._width
         if codes.shape[1:] != (width,) or not width:
             wanted = "bytes" if self.encoder is None else width
             raise ValueError(f"codes must have shape (items, {wanted}), not {codes.shape}")
@@ -127,7 +128,7 @@ class Index:
         if np.isnan(radius):
             raise ValueError("radius must be a number, not NaN")
         search, found = self._searcher(allowed, "ids"), []
-        for batch in batches(self.encoder, queries, neighbors.FIRST_TRY):
+        for batch in batches(self.encoder, queries, self._width, neighbors.FIRST_TRY):
             found += neighbors.within(search, batch, radius)
         return [distances for distances, _ in found], [ids for _, ids in found]
 
@@ -165,7 +166,7 @@ class Index:
             raise ValueError("no process holds every item of this index: load it without a mesh")
         if not len(self):
             raise ValueError("the index is empty: add items first")
-        return DistanceMatrix(encoded(self.encoder, queries), self.codes)
+        return DistanceMatrix(encoded(self.encoder, queries, self._width), self.codes)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the encoder, codes, ids and labels, atomically.
@@ -206,6 +207,11 @@ class Index:
             yield index._restore(path, mmap=False)
             index.save(path)
 
+    @property
+    def _width(self) -> int:
+        """The bytes in a code, or 0 if that is not yet known."""
+        return self._catalog.width if self.encoder is None else -(-self.encoder.bits // 8)
+
     def _own_file(self, path: storage.PathLike) -> Path:
         if (own := self._engine.own_file(path)) is None:
             raise ValueError(f"each process saves its own share: put {{process}} in {path}")
@@ -228,7 +234,7 @@ class Index:
             self._catalog = Catalog(columns)
         return self
 
-    def _searcher(self, allowed: Any, column: str) -> Callable[[Queries, int], Found]:
+    def _searcher(self, allowed: Any, column: str) -> Callable[[Scannable, int], Found]:
         """A search of the items as they are now, which answers with their `column`."""
         catalog = self._catalog
         codes, values = catalog.columns["codes"], catalog.columns[column]
@@ -237,7 +243,7 @@ class Index:
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
         require_positive(k=k)
         search = self._searcher(allowed, column)
-        return join(search(batch, k) for batch in batches(self.encoder, queries, k))
+        return join(search(batch, k) for batch in batches(self.encoder, queries, self._width, k))
 
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:

@@ -12,9 +12,8 @@ import numpy as np
 
 from spdjax.compiling import cached
 from spdjax.devices import aligned
-from spdjax.distances import Queries
+from spdjax.distances import Scannable
 from spdjax.search import instructions
-from spdjax.search.queries import entries, far, in_words
 from spdjax.threads import parallel_map, slices
 
 least: Any = instructions.least
@@ -29,7 +28,7 @@ TABLE_BYTES = 2**19  # of the look-up tables of all lanes, which should fit in t
 class KernelScan(NamedTuple):
     """The compiled equal of `ArrayScan`."""
 
-    queries: Queries
+    queries: Scannable
     codes: np.ndarray
     threads: int = 1
 
@@ -38,7 +37,7 @@ class KernelScan(NamedTuple):
         return len(self.codes)
 
     def minima(self, run: int) -> np.ndarray:
-        count = len(entries(self.queries))
+        count = len(self.queries.entries)
         if run == 1:
             return self.rescore(np.zeros((count, 1), np.int64), self.rows)
         queries, words = self._operands()
@@ -47,8 +46,8 @@ class KernelScan(NamedTuple):
             lanes //= 2
         groups = _interleaved(queries, lanes)
         runs = -(-self.rows // run)
-        out = np.empty((len(groups), runs, lanes), far(self.queries).dtype)
-        kernel = _minima(type(self.queries).__name__, queries.dtype, words.shape[1], lanes)
+        out = np.empty((len(groups), runs, lanes), self.queries.far.dtype)
+        kernel = _minima(self.queries.kernel, queries.dtype, words.shape[1], lanes)
 
         def scan(share: slice) -> None:
             kernel(groups, words, run, share.start, share.stop, out)
@@ -58,15 +57,15 @@ class KernelScan(NamedTuple):
 
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
         queries, words = self._operands()
-        out = np.empty((len(runs), runs.shape[1] * run), far(self.queries).dtype)
-        kernel = _rescore(type(self.queries).__name__, queries.dtype, words.shape[1])
-        kernel(queries, words, runs.astype(np.int64), run, far(self.queries), out)
+        out = np.empty((len(runs), runs.shape[1] * run), self.queries.far.dtype)
+        kernel = _rescore(self.queries.kernel, queries.dtype, words.shape[1])
+        kernel(queries, words, runs.astype(np.int64), run, self.queries.far, out)
         return out
 
     def _operands(self) -> tuple[np.ndarray, np.ndarray]:
-        widened, words = in_words(self.queries, self.codes)
+        widened, words = self.queries.in_words(self.codes)
         # One type for every caller's arrays, so that each kernel compiles once.
-        queries = np.ascontiguousarray(entries(widened)).reshape(len(entries(widened)), -1)
+        queries = np.ascontiguousarray(widened.entries).reshape(len(widened.entries), -1)
         words = words.view()
         queries.flags.writeable = words.flags.writeable = False
         return queries, words

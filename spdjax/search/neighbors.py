@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdjax.distances import Queries
+from spdjax.distances import Scannable
 from spdjax.search.batches import batch_size
-from spdjax.search.queries import padding, part
+from spdjax.search.queries import padding
 from spdjax.search.selection import Found, take
 from spdjax.threads import slices
 
@@ -15,7 +15,7 @@ FIRST_TRY, GROWTH = 128, 16  # of the k in a radius search
 
 
 def within(
-    search: Callable[[Queries, int], Found], queries: Queries, radius: float, k: int = FIRST_TRY
+    search: Callable[[Scannable, int], Found], queries: Scannable, radius: float, k: int = FIRST_TRY
 ) -> list[Found]:
     """Each query's items up to `radius`: its top k, with k raised until that reaches past."""
     distances, ids = search(queries, k)
@@ -23,7 +23,7 @@ def within(
     found = [(distances[q, :n].copy(), ids[q, :n].copy()) for q, n in enumerate(counts)]
     unfinished = np.flatnonzero(counts == k)
     for some in slices(len(unfinished), batch_size(k * GROWTH)):
-        again = within(search, part(queries, unfinished[some]), radius, k * GROWTH)
+        again = within(search, queries.part(unfinished[some]), radius, k * GROWTH)
         for q, result in zip(unfinished[some], again, strict=True):
             found[q] = result
     return found

@@ -1,66 +1,77 @@
-"""Queries and codes in the forms that the scans read."""
+"""Users' queries, of any type, in the one form that the searches read."""
 
-import math
-from typing import Any
+from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import UInt, UInt8
+from flax import struct
+from jaxtyping import Float32, Int, UInt8
 
-from spdjax.codes import as_rows
-from spdjax.distances import Hamming, Lookup, Queries, SphericalHamming
+from spdjax.distances import Hamming, Scannable
 
-
-def entries(queries: Queries) -> Any:
-    """The queries' one array: codes or tables."""
-    return queries.tables if isinstance(queries, Lookup) else queries.codes
+TABLE_BYTES = 2**23  # pairs of a query and a code's byte that a user's formula is given at a time
 
 
-def part(queries: Queries, which: slice | np.ndarray) -> Queries:
-    return type(queries)(entries(queries)[which])
+class ByFormula(Scannable):
+    """Queries of a user's own type, which has no scan. They are searched through their `to`.
+
+    Only that type knows which of its arrays have a row for each query, so it is never cut up.
+    Rows of its result are `chosen` instead.
+    """
+
+    chosen: Int[Any, " queries"]
+    queries: Any
+    count: int = struct.field(pytree_node=False)  # of all the queries
+
+    @property
+    def entries(self) -> Any:
+        return self.chosen
+
+    def holding(self, entries: Any) -> Self:
+        return self.replace(chosen=entries)
+
+    def rows_at_once(self, width: int) -> int:
+        return max(TABLE_BYTES // max(self.count * width, 1), 1)
+
+    def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Any, "queries rows"]:
+        """Infinity is kept for padding, so it becomes the largest finite distance."""
+        xp = jnp if isinstance(codes, jax.Array) else np
+        table = xp.asarray(self.queries.to(codes), np.float32)
+        if xp is np and np.isnan(table).any():
+            raise ValueError(f"a distance of query {np.argwhere(np.isnan(table))[0, 0]} is NaN")
+        return xp.nan_to_num(table, nan=np.finfo(np.float32).max)[self.chosen]
 
 
-def as_queries(queries: Any) -> Queries:
-    """Queries with canonical types. Bare codes are searched by Hamming distance."""
-    if isinstance(queries, Lookup):
-        return Lookup(queries.tables.astype(np.float32, copy=False))
-    if isinstance(queries, Hamming | SphericalHamming):
-        return type(queries)(as_rows(queries.codes))
-    return Hamming(as_rows(queries))
+def is_queries(items: Any) -> bool:
+    """Whether `items` know their distance to codes. Some libraries' arrays have a `to` as well."""
+    return hasattr(items, "to") and not hasattr(items, "shape")
 
 
-def check_match(queries: Queries, codes: UInt8[Any, "rows bytes"]) -> None:
-    shape = entries(queries).shape
-    wanted = codes.shape[1:] + ((256,) if isinstance(queries, Lookup) else ())
-    if codes.ndim != 2 or 0 in wanted or shape[1:] != wanted:
+def as_queries(queries: Any, width: int) -> Scannable:
+    """The queries, for codes of `width` bytes. Bare codes are searched by Hamming distance."""
+    if not is_queries(queries):
+        return Hamming(queries).canonical()
+    if "between" in vars(type(queries)):  # not inherited, since a subclass may change the distance
+        return queries.canonical()
+    shape = np.shape(queries.to(np.zeros((1, width), np.uint8)))
+    if shape[1:] != (1,):
+        raise ValueError(
+            f"{type(queries).__name__}.to must give distances of shape (queries, codes), but gives "
+            f"{shape} for one code"
+        )
+    return ByFormula(np.arange(shape[0]), queries, shape[0])
+
+
+def check_match(queries: Scannable, codes: UInt8[Any, "rows bytes"]) -> None:
+    shape, wanted = queries.entries.shape, codes.shape[1:] + queries.entry_shape
+    if codes.ndim != 2 or 0 in wanted or (queries.kernel and shape[1:] != wanted):
         raise ValueError(
             f"queries of shape {shape} do not match codes of shape {codes.shape}: both need a "
             "leading axis of items and the same number of bytes"
         )
 
 
-def far(queries: Queries) -> np.generic:
-    """A distance beyond every real one, of their type."""
-    if isinstance(queries, Hamming):
-        return np.int32(8 * queries.codes.shape[1] * queries.codes.itemsize + 1)
-    return np.float32(np.inf)
-
-
 def padding(dtype: Any) -> float:
     """The distance that comes with id -1, as in Faiss."""
     return np.inf if np.dtype(dtype).kind == "f" else np.iinfo(dtype).max
-
-
-def in_words(
-    queries: Queries, codes: UInt8[Any, "rows bytes"]
-) -> tuple[Queries, UInt[Any, "rows words"]]:
-    """Both sides in the widest words that suit them. Tables are looked up by the byte."""
-    if isinstance(queries, Lookup):
-        return queries, codes
-
-    def widen(x: Any) -> Any:
-        if isinstance(codes, np.ndarray):
-            return x.view(f"u{math.gcd(x.shape[1], 8)}")
-        return jnp.pad(x, [(0, 0), (0, -x.shape[1] % 4)]).view(jnp.uint32)  # JAX lacks uint64
-
-    return type(queries)(widen(queries.codes)), widen(codes)

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from spdjax.distances import Queries
-from spdjax.search.queries import entries
-from spdjax.search.scan import top_k
+from spdjax.distances import Scannable
+from spdjax.search.scan import checked_top_k
 from spdjax.search.selection import Found, merge
 from spdjax.threads import slices
 
@@ -33,11 +32,11 @@ class Resident:
         self.kept_rows = budget // (codes.shape[1] + 1) * len(devices)
         self.kept: dict[int, tuple[jax.Array, jax.Array]] = {}
 
-    def search(self, queries: Queries, k: int, allowed: np.ndarray | None) -> Found:
+    def search(self, queries: Scannable, k: int, allowed: np.ndarray | None) -> Found:
         """The `k` nearest allowed rows, followed by padding if they are fewer."""
-        count = len(entries(queries))
-        padded = self._put(entries(queries), _bucket(count), PartitionSpec())
-        queries, pending = type(queries)(padded), []
+        count = len(queries.entries)
+        padded = self._put(queries.entries, _bucket(count), PartitionSpec())
+        queries, pending = queries.holding(padded), []
         best: list[Found] = []
         for block in slices(len(self.codes), self.block_rows):
             codes, mask = self._block(block)
@@ -73,12 +72,12 @@ class Resident:
 
 @functools.partial(jax.jit, static_argnames=("mesh", "k"))
 def search_shards(
-    mesh: Mesh, queries: Queries, codes: jax.Array, k: int, allowed: jax.Array
+    mesh: Mesh, queries: Scannable, codes: jax.Array, k: int, allowed: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Each shard's own top k, as (shards, queries, k). The devices exchange nothing."""
 
-    def search(queries: Queries, codes: jax.Array, allowed: jax.Array) -> Any:
-        return tuple(column[None] for column in top_k(queries, codes, k, allowed))
+    def search(queries: Scannable, codes: jax.Array, allowed: jax.Array) -> Any:
+        return tuple(column[None] for column in checked_top_k(queries, codes, k, allowed))
 
     specs = (PartitionSpec(), ROWS, ROWS)
     return jax.shard_map(search, mesh=mesh, in_specs=specs, out_specs=ROWS)(queries, codes, allowed)

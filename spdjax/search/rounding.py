@@ -8,7 +8,6 @@ import numpy as np
 
 from spdjax.distances import Lookup
 from spdjax.search.kernels import MIN_LANES, KernelScan
-from spdjax.search.queries import entries
 from spdjax.search.selection import Found, nearest, nearest_among, smallest
 
 SPARE = 6  # runs kept beyond k, besides a quarter more
@@ -16,7 +15,7 @@ SPARE = 6  # runs kept beyond k, besides a quarter more
 
 def nearest_by_tables(scan: KernelScan, k: int, run: int) -> Found:
     """The equal of `nearest`, for a scan by look-up tables."""
-    tables, kept = entries(scan.queries), k + k // 4 + SPARE
+    tables, kept = scan.queries.entries, k + k // 4 + SPARE
     if len(tables) >= MIN_LANES and 8 * kept * run <= scan.rows:
         rounded, slack = _rounded(tables)
         least, runs = smallest(scan._replace(queries=Lookup(rounded)).minima(run), kept + 1)

@@ -14,9 +14,9 @@ from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
 from spdjax import forks
 from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
-from spdjax.distances import Hamming, Lookup, Queries
-from spdjax.search.queries import as_queries, check_match, entries, far, in_words, padding, part
-from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length
+from spdjax.distances import Queries, Scannable
+from spdjax.search.queries import ByFormula, as_queries, check_match, padding
+from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length, smallest, take
 from spdjax.threads import slices
 
 WORK = 2**25  # distances that `top_k` holds at a time
@@ -29,7 +29,7 @@ MAX_SHARED_RUN = 1024
 class ArrayScan(NamedTuple):
     """A scan in NumPy or JAX, of a whole number of runs."""
 
-    queries: Queries
+    queries: Scannable
     words: UInt[Any, "words rows"]
     allowed: Bool[Any, " rows"] | None = None
     sharing: int = 1  # JAX scores this many equal parts of the queries in one pass
@@ -41,10 +41,10 @@ class ArrayScan(NamedTuple):
     def minima(self, run: int) -> Any:
         if self.sharing == 1:
             return self._distances(run, None).min(-1)
-        count = len(entries(self.queries))
-        parts = [part(self.queries, some) for some in slices(count, count // self.sharing)]
+        count = len(self.queries.entries)
+        parts = [self.queries.part(some) for some in slices(count, count // self.sharing)]
         distances = [self._replace(queries=x)._distances(run, None) for x in parts]
-        starts = [far(self.queries)] * self.sharing
+        starts = [self.queries.far] * self.sharing
         minima = lax.reduce(distances, starts, lambda a, b: list(map(lax.min, a, b)), [2])
         return jnp.concatenate(lax.optimization_barrier(minima))
 
@@ -53,35 +53,11 @@ class ArrayScan(NamedTuple):
 
     def _distances(self, run: int, runs: Any) -> Real[Any, "queries runs run"]:
         """To each query's `runs`; or to all of them, given None."""
-        xp, queries = self.words.__array_namespace__(), entries(self.queries)
-        words = [word.reshape(-1, run)[runs] for word in self.words]
-
-        def total(terms: Any) -> Any:
-            return functools.reduce(operator.add, terms)
-
-        def count(join: Any) -> Any:
-            joined = (join(queries[:, w, None, None], word) for w, word in enumerate(words))
-            return total(xp.bitwise_count(bits).astype(np.int32) for bits in joined)
-
-        if isinstance(self.queries, Lookup):
-            distances = total(_look_up(queries, m, byte) for m, byte in enumerate(words))
-        elif isinstance(self.queries, Hamming):
-            distances = count(operator.xor)
-        else:
-            shared = count(operator.and_).astype(np.float32)
-            distances = count(operator.xor).astype(np.float32) / (shared + 0.1)
+        distances = self.queries.between([word.reshape(-1, run)[runs] for word in self.words])
         if self.allowed is None:
             return distances
-        return xp.where(self.allowed.reshape(-1, run)[runs], distances, far(self.queries))
-
-
-def _look_up(tables: Any, m: int, byte: Any) -> Any:
-    """`tables[query, m, byte]`, by one flat index, which XLA fuses into the scan."""
-    query = tables.__array_namespace__().arange(len(tables))[:, None, None]
-    places = query * (tables.shape[1] * 256) + m * 256 + byte.astype(query.dtype)
-    if isinstance(tables, np.ndarray):
-        return tables.take(places)
-    return tables.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        allowed = self.allowed.reshape(-1, run)[runs]
+        return self.words.__array_namespace__().where(allowed, distances, self.queries.far)
 
 
 def top_k(
@@ -92,12 +68,13 @@ def top_k(
 ) -> tuple[Real[Array, "queries k"], Int32[Array, "queries k"]]:
     """`(distances, rows)` of each query's `k` nearest `codes`, by distance and then row.
 
-    This is a pure function, for use under `jit` and `vmap` with `k` static. `queries` is one of
-    `spdjax.distances`, or codes. Short results end in row -1.
+    This is a pure function, for use under `jit` and `vmap` with `k` static. `queries` is a pytree
+    with a `to`, as in `spdjax.distances`, or codes. Short results end in row -1.
     """
     forks.require_jax()
-    queries, codes = as_queries(queries), as_rows(codes)
-    check_match(queries, codes)
+    codes = as_rows(codes)
+    scanned = as_queries(queries, codes.shape[-1])
+    check_match(scanned, codes)
     require_positive(k=k)
     if allowed is not None:
         allowed = jnp.asarray(allowed)
@@ -106,15 +83,17 @@ def top_k(
                 f"allowed must be a bool for each of {len(codes)} codes, but is {allowed.dtype} of "
                 f"shape {allowed.shape}"
             )
-    return checked_top_k(queries, codes, int(k), allowed)
+    return checked_top_k(scanned, codes, int(k), allowed)
 
 
 @functools.partial(jax.jit, static_argnames=("k", "sharing"))
 def checked_top_k(
-    queries: Queries, codes: Array, k: int, allowed: Array | None, sharing: int = SHARING
+    queries: Scannable, codes: Array, k: int, allowed: Array | None, sharing: int = SHARING
 ) -> Found:
-    count, rows = len(entries(queries)), max(len(codes), k)
-    queries, words = in_words(queries, codes)
+    if isinstance(queries, ByFormula):
+        return _top_k_by_formula(queries, codes, k, allowed)
+    count, rows = len(queries.entries), max(len(codes), k)
+    queries, words = queries.in_words(codes)
     sharing = min(sharing, max(count, 1), max(128 // words.shape[1], 2))  # bounds the compile time
     run = min(run_length(rows, k), MAX_SHARED_RUN if sharing > 1 else MAX_FUSED_RUN)
     if (whole_runs := rows + -rows % run) > len(codes):
@@ -122,18 +101,40 @@ def checked_top_k(
         words = _pad(words, whole_runs)
     words = lax.optimization_barrier(words.T)
 
-    def search(tile: Queries) -> Found:
+    def search(tile: Scannable) -> Found:
         distances, found = nearest(ArrayScan(tile, words, allowed, sharing), k, run)
-        real = distances < far(tile)
-        return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, found, -1)
+        return _marked(distances, found, tile.far)
 
     groups = max(-(-count // sharing), 1)
-    held = rows // run + k * run + math.prod(entries(queries).shape[1:])  # by each query
+    held = rows // run + k * run + math.prod(queries.entries.shape[1:])  # by each query
     tiles = min(-(-groups * sharing * held // WORK), groups)
     size = sharing * -(-groups // tiles)
-    tiled = _pad(entries(queries), tiles * size).reshape(tiles, size, *entries(queries).shape[1:])
-    distances, found = lax.map(search, type(queries)(tiled))
+    tiled = _pad(queries.entries, tiles * size).reshape(tiles, size, *queries.entries.shape[1:])
+    distances, found = lax.map(search, queries.holding(tiled))
     return distances.reshape(-1, k)[:count], found.reshape(-1, k)[:count]
+
+
+def _top_k_by_formula(queries: ByFormula, codes: Array, k: int, allowed: Array | None) -> Found:
+    """The nearest in each block of codes, and then the nearest of those."""
+    rows = max(len(codes), k)
+    size = min(max(queries.rows_at_once(codes.shape[1]), 64 * k), rows)
+    blocks = -(-rows // size)
+    allowed = _pad(jnp.ones(len(codes), bool) if allowed is None else allowed, blocks * size)
+
+    def search(block: tuple[Array, Array]) -> Found:
+        return smallest(jnp.where(block[1], queries.to(block[0]), queries.far), k)
+
+    stacked = _pad(codes, blocks * size).reshape(blocks, size, -1), allowed.reshape(blocks, size)
+    distances, found = lax.map(search, stacked)
+    found += size * jnp.arange(blocks, dtype=found.dtype)[:, None, None]
+    distances, places = smallest(lax.collapse(distances.swapaxes(0, 1), 1), k)
+    return _marked(distances, take(lax.collapse(found.swapaxes(0, 1), 1), places), queries.far)
+
+
+def _marked(distances: Array, rows: Array, far: np.generic) -> Found:
+    """With row -1 wherever no real code was found."""
+    real = distances < far
+    return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, rows, -1)
 
 
 def _pad(x: Array, length: int) -> Array:

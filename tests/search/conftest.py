@@ -53,5 +53,5 @@ def mesh():
 
 @pytest.fixture(autouse=True)
 def numpy_scan(monkeypatch):
-    """Small searches use NumPy whatever ran before, so that only `test_host` compiles kernels."""
-    monkeypatch.setattr(host, "WORTH_KERNELS_OVER_TIME", np.inf)
+    """Searches use NumPy unless they are large, so that only `test_host` compiles kernels."""
+    monkeypatch.setattr(host, "WORTH_KERNELS", 2**27)

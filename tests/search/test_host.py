@@ -24,7 +24,7 @@ def on_cpu():
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(host, "WORTH_KERNELS_AT_ONCE", 0)
+    monkeypatch.setattr(host, "WORTH_KERNELS", 0)
     monkeypatch.setattr(host, "THREADED", 0)
     monkeypatch.setattr(kernels, "THREADS", 3)
 
@@ -114,11 +114,13 @@ def test_the_work_area_does_not_grow_with_the_queries(monkeypatch, compiled, pro
     np.testing.assert_array_equal([x[-64:] for x in found], index.search(queries.codes[-64:], 50))
 
 
-def test_a_small_search_does_not_import_numba():
+def test_a_small_search_never_imports_numba_however_often_it_is_made():
     script = """
 import sys, numpy, spdjax
-codes = numpy.zeros((100_000, 8), numpy.uint8)
-spdjax.Index.from_codes(codes).search(codes[:10])
+codes = numpy.zeros((5_000, 8), numpy.uint8)
+index = spdjax.Index.from_codes(codes)
+for _ in range(400):
+    index.search(codes[:10])
 print("numba" in sys.modules)
 """
     root = Path(spdjax.__file__).parents[1]
