@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, Int32
 
+from spdjax.compiling import attempt
 from spdjax.linalg import lanes, matmul
 from spdjax.linalg.squares import accurate_squared_distances
 
@@ -91,7 +92,7 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
 
     if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
         return by_product()
-    return lax.platform_dependent(cpu=by_kernel, default=by_product)
+    return lax.platform_dependent(cpu=partial(attempt, by_kernel, by_product), default=by_product)
 
 
 def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:

@@ -84,7 +84,9 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
         moved = matmul(x, turned)
         # Rows that lie far apart can leave only rounding in that product, and the rotation useless.
         before, after = (_energy((rows - target)[: len(decoded)]) for rows in (kept, moved))
-        chosen = lax.cond(after <= SLACK * before, lambda: (turned, moved), lambda: (rotation, kept))
+        chosen = lax.cond(
+            after <= SLACK * before, lambda: (turned, moved), lambda: (rotation, kept)
+        )
         return (clusters, *chosen), error + dropped
 
     kept = matmul(x, rotation)

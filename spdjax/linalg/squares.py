@@ -6,6 +6,7 @@ Those entries are easy to spot, and are computed again from the differences.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -26,14 +27,16 @@ def accurate_squared_distances(
     table = squared_distances(left, right)
     if 0 in table.shape:
         return table
-    norms = jnp.square(left).sum(1)[:, None] + jnp.square(right).sum(1)
-    doubtful = table < float(jnp.finfo(table.dtype).eps) ** 0.5 * norms
+    limits = 2 * float(jnp.finfo(table.dtype).eps) ** 0.5 * jnp.square(left).sum(1, keepdims=True)
 
-    # Most rows with a doubtful entry have only one, such as their own copy, and that one is cheap.
-    columns = jnp.where(doubtful, jnp.arange(b.shape[0]), -1)
-    last = columns.max(1, keepdims=True)
-    table = jnp.where(doubtful, jnp.square(a - jnp.take(b, last[:, 0], 0)).sum(1, keepdims=True), table)
-    return _repaired(table, doubtful, (doubtful & (columns != last)).any(1), a, b)
+    # Most rows with a doubtful entry have only one, such as their own copy, which is cheap to
+    # repair. One sum finds it: 0 means none, m + j means column j alone, and 2m or more, several.
+    n, m = table.shape
+    marks = jnp.where(table < limits, m + jnp.arange(m, dtype=np.float32), 0).sum(1)
+    columns = jnp.clip(marks.astype(np.int32) - m, 0, m - 1)
+    direct = jnp.square(a - jnp.take(b, columns, 0)).sum(1)
+    table = table.at[jnp.arange(n), columns].set(direct, unique_indices=True)
+    return _repaired(table, limits, marks >= 2 * m, a, b)
 
 
 @accurate_squared_distances.defjvp
@@ -48,19 +51,19 @@ def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, A
 
 def _repaired(
     table: Float[Array, "n m"],
-    doubtful: Bool[Array, "n m"],
+    limits: Float[Array, "n 1"],
     pending: Bool[Array, " n"],
     a: Float[Array, "n d"],
     b: Float[Array, "m d"],
 ) -> Float[Array, "n m"]:
-    """The table with the doubtful entries of its `pending` rows computed from differences."""
+    """The table, with the entries below `limits` in its `pending` rows found from differences."""
     count = a.shape[0]
 
     def repair(state: tuple[Array, Array]) -> tuple[Array, Array]:
         table, pending = state
         (rows,) = jnp.nonzero(pending, size=-(-count // _REPAIRS), fill_value=pending.argmax())
         direct = lax.map(lambda row: jnp.square(row - b).sum(1), jnp.take(a, rows, 0))
-        repaired = jnp.where(doubtful[rows], direct, table[rows])
+        repaired = jnp.where(table[rows] < limits[rows], direct, table[rows])
         return table.at[rows].set(repaired), pending.at[rows].set(False)
 
     return lax.while_loop(lambda state: state[1].any(), repair, (table, pending))[0]

@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from spdjax.codes import as_rows
-from spdjax.distances import Encoder, Hamming, Lookup, Scannable
+from spdjax.distances import Encoder, Scannable
 from spdjax.search.queries import as_queries, is_queries
 from spdjax.threads import slices
 

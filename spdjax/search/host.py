@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from spdjax.compiling import attempt
+from spdjax.distances import Scannable
 from spdjax.search.queries import ByFormula
-from spdjax.distances import Lookup, Scannable
 from spdjax.search.scan import ArrayScan
 from spdjax.search.selection import FEW, Found, join, merge, nearest, run_length, smallest
 from spdjax.threads import parallel_map, slices

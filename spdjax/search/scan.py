@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from typing import Any, NamedTuple
 
 import jax
