@@ -89,6 +89,7 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
         )
         return (clusters, *chosen), error + dropped
 
+    rotation = polar(rotation)  # fills in directions that were too faint to find
     kept = matmul(x, rotation)
     start = kmeans.start(split(kept, blocks), count), rotation, kept
     (clusters, rotation, _), loss = lax.scan(step, start, jnp.arange(rounds))
