@@ -4,10 +4,8 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Self
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
@@ -20,18 +18,11 @@ from spdjax.search import neighbors
 from spdjax.search.batches import batches, encoded
 from spdjax.search.catalog import Catalog, as_column, as_ids
 from spdjax.search.engine import Engine
+from spdjax.search.files import Files, SavedIndex
 from spdjax.search.matrix import DistanceMatrix
 from spdjax.search.selection import Found, join
 
 _CHANGING = threading.Lock()
-
-
-class SavedIndex(storage.Record, tag="spdjax/SavedIndex"):
-    """An index as its file holds it."""
-
-    encoder: Any
-    columns: dict[str, np.ndarray]  # codes, ids and, if there are any, labels
-    next_id: int
 
 
 class Index:
@@ -60,7 +51,7 @@ class Index:
             )
         self.encoder, self._engine, self._next_id = encoder, Engine(mesh, device_bytes), 0
         self._catalog = Catalog({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
-        self._read: dict[Path, Any] = {}  # the file that it was loaded from, and its version then
+        self._files = Files(self._engine)
 
     @classmethod
     def from_codes(
@@ -175,19 +166,10 @@ class Index:
         error, because it would undo their work. Several processes each write their own share, to
         a `path` that holds `{process}`.
         """
-        own = self._own_file(path)
-        with storage.locked(own):
-            read = self._read.get(own)
-            if read and storage.version(own) not in (read, None):
-                raise ValueError(
-                    f"{path} has changed since this index was loaded from it, and is left as it "
-                    "is: save under another name, or make the change inside Index.editing"
-                )
+        with storage.locked(self._files.own(path)):  # so that threads save their states in order
             with _CHANGING:
                 saved = SavedIndex(self.encoder, self._catalog.columns, self._next_id)
-            saved.save(own)
-            if read:
-                self._read = {own: storage.version(own)}
+            self._files.write(path, saved)
 
     @classmethod
     def load(cls, path: storage.PathLike, *, mmap: bool = False, **options: Any) -> Self:
@@ -203,7 +185,7 @@ class Index:
     def editing(cls, path: storage.PathLike, **options: Any) -> Iterator[Self]:
         """Load an index, and save it when the block succeeds. Other writers wait until then."""
         index = cls(**options)
-        with storage.locked(index._own_file(path)):
+        with storage.locked(index._files.own(path)):
             yield index._restore(path, mmap=False)
             index.save(path)
 
@@ -212,26 +194,8 @@ class Index:
         """The bytes in a code, or 0 if that is not yet known."""
         return self._catalog.width if self.encoder is None else -(-self.encoder.bits // 8)
 
-    def _own_file(self, path: storage.PathLike) -> Path:
-        if (own := self._engine.own_file(path)) is None:
-            raise ValueError(f"each process saves its own share: put {{process}} in {path}")
-        return Path(own).resolve()
-
     def _restore(self, path: storage.PathLike, mmap: bool) -> Self:
-        engine, own = self._engine, self._engine.own_file(path)
-        self._read = {Path(own or path).resolve(): storage.version(own or path)}
-        saved, contents = storage.load_unchecked(own or path, SavedIndex)
-        columns = saved.columns
-        contents.check_all(but=columns.values())
-        if own is None:
-            columns = {
-                k: np.array_split(x, engine.shares)[engine.share] for k, x in columns.items()
-            }
-        self.encoder, self._next_id = saved.encoder, saved.next_id
-        self._catalog = Catalog(columns, check=contents.check)
-        if not mmap:
-            self.encoder, columns = jax.tree.map(_in_memory, (self.encoder, self._catalog.columns))
-            self._catalog = Catalog(columns)
+        self.encoder, self._catalog, self._next_id = self._files.read(path, mmap)
         return self
 
     def _searcher(self, allowed: Any, column: str) -> Callable[[Scannable, int], Found]:
@@ -252,7 +216,3 @@ def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> 
     if isinstance(saved, SavedIndex):
         return Index.load(path, mmap=mmap)
     return storage.load(path, kind, mmap=mmap)
-
-
-def _in_memory(leaf: Any) -> Any:
-    return np.array(leaf) if isinstance(leaf, np.memmap) else leaf

@@ -1,0 +1,64 @@
+"""An index's file: read with its damage refused, and written without undoing others' work."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from spdjax import storage
+from spdjax.search.catalog import Catalog
+from spdjax.search.engine import Engine
+
+
+class SavedIndex(storage.Record, tag="spdjax/SavedIndex"):
+    """An index as its file holds it."""
+
+    encoder: Any
+    columns: dict[str, np.ndarray]  # codes, ids and, if there are any, labels
+    next_id: int
+
+
+class Files:
+    """Reads and writes one index, and remembers which version of a file it was read from."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._read: dict[Path, Any] = {}
+
+    def own(self, path: storage.PathLike) -> Path:
+        """The file to which this process saves."""
+        if (own := self._engine.own_file(path)) is None:
+            raise ValueError(f"each process saves its own share: put {{process}} in {path}")
+        return Path(own).resolve()
+
+    def read(self, path: storage.PathLike, mmap: bool) -> tuple[Any, Catalog, int]:
+        """The encoder, this process's share of the items, and the next default id."""
+        engine, own = self._engine, self._engine.own_file(path)
+        self._read = {Path(own or path).resolve(): storage.version(own or path)}
+        saved, contents = storage.load_unchecked(own or path, SavedIndex)
+        contents.check_all(but=saved.columns.values())
+        shares, share = (engine.shares, engine.share) if own is None else (1, 0)
+        columns = {name: np.array_split(x, shares)[share] for name, x in saved.columns.items()}
+        catalog = Catalog(columns, check=contents.check)
+        if mmap:
+            return saved.encoder, catalog, saved.next_id
+        encoder, columns = jax.tree.map(_in_memory, (saved.encoder, catalog.columns))
+        return encoder, Catalog(columns), saved.next_id
+
+    def write(self, path: storage.PathLike, saved: SavedIndex) -> None:
+        own = self.own(path)
+        with storage.locked(own):
+            read = self._read.get(own)
+            if read and storage.version(own) not in (read, None):
+                raise ValueError(
+                    f"{path} has changed since this index was loaded from it, and is left as it "
+                    "is: save under another name, or make the change inside Index.editing"
+                )
+            saved.save(own)
+            if read:
+                self._read = {own: storage.version(own)}
+
+
+def _in_memory(leaf: Any) -> Any:
+    return np.array(leaf) if isinstance(leaf, np.memmap) else leaf
