@@ -1,52 +1,51 @@
-"""Whether a video file is whole. Decoders stop silently at a cut, and frame counts are rough."""
+"""How long a video file says that it is. FFmpeg does not tell, and stops silently at a cut."""
 
 import struct
-from pathlib import Path
 from typing import BinaryIO
 
 _MATROSKA, _SEGMENT = b"\x1aE\xdf\xa3", b"\x18S\x80g"
+_ASF, _ASF_PROPERTIES = b"0&\xb2u", bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_MXF = bytes.fromhex("060e2b34020501010d0102010102")
+_FLV_SIZE = b"\x08filesize\0"
 
 
-def is_cut_short(path: Path) -> bool:
-    """Whether an MP4, MOV, AVI or Matroska file is shorter than its own structure says."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(128)
-        if head.startswith(b"RIFF"):
-            declared = int.from_bytes(head[4:8], "little")
-            return size < declared < 2**32 - 1  # all ones: written to a pipe, of unknown size
-        if head.startswith(b"FLV"):
-            _, found, rest = (head + file.read(4096)).partition(b"\x08filesize\0")
-            return bool(found) and size < struct.unpack(">d", rest[:8].ljust(8))[0]
-        if head.startswith(_MATROSKA) and _SEGMENT in head[:-12]:
-            return size < _segment_end(head)
-        return head[4:8] == b"ftyp" and size < _media_end(file, size)
+def stated_size(file: BinaryIO) -> int:
+    """The bytes that the file's structure calls for, or 0 if it does not say."""
+    head = file.read(2**16)
+
+    def after(mark: bytes) -> bytes:
+        return head.partition(mark)[2][:80].ljust(80, b"\0")
+
+    if head.startswith(b"RIFF") or head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
+        return _end_of_boxes(file, head.startswith(b"RIFF"))
+    if head.startswith(_MATROSKA) and _SEGMENT in head:
+        width = 9 - after(_SEGMENT)[0].bit_length()  # leading zeros give the width of the number
+        unknown = 2 ** (7 * width) - 1
+        length = int.from_bytes(after(_SEGMENT)[:width]) & unknown
+        return 0 if length == unknown else head.index(_SEGMENT) + 4 + width + length
+    if head.startswith(b"FLV"):
+        size = struct.unpack_from(">d", after(_FLV_SIZE))[0]
+        return int(size) if 0 < size < 2**62 else 0
+    if head.startswith(_ASF):
+        size, flags = struct.unpack_from("<24xQ40xI", after(_ASF_PROPERTIES))
+        return 0 if flags & 1 else size  # a live broadcast has no size
+    if head.startswith(_MXF):  # the header gives the place of the footer
+        start = 17 + max(after(_MXF)[2] - 128, 0)
+        return (footer := int.from_bytes(head[start + 24 : start + 32])) and footer + 16
+    return 0
 
 
-def ends_in_zeros(path: Path) -> bool:
-    """Whether the file ends as one does that a download has made room for, but not filled."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 64, 0))
-        return not any(file.read())
-
-
-def _segment_end(head: bytes) -> int:
-    start = head.index(_SEGMENT) + len(_SEGMENT)
-    width = 9 - head[start].bit_length()  # leading zeros give the width of the number
-    unknown = 2 ** (7 * width) - 1
-    length = int.from_bytes(head[start : start + width]) & unknown
-    return 0 if length == unknown else start + width + length
-
-
-def _media_end(file: BinaryIO, size: int) -> int:
-    """The end of the last box of media data. Some cameras leave other bytes after the boxes."""
+def _end_of_boxes(file: BinaryIO, avi: bool) -> int:
+    """The end of the last part that matters. Some cameras leave other bytes after the parts."""
     place = end = 0
-    while place + 16 <= size:
-        file.seek(place)
-        box = file.read(16)
-        length = int.from_bytes(box[8:] if int.from_bytes(box[:4]) == 1 else box[:4])
-        if length < 8:
+    while file.seek(place) == place and len(box := file.read(16)) == 16:
+        if avi:
+            kind, length = box[:4], int.from_bytes(box[4:8], "little")
+        else:
+            kind, length = box[4:8], int.from_bytes(box[:4])
+            length = int.from_bytes(box[8:]) if length == 1 else length
+        if length < 8 or length == 2**32 - 1 or length > 2**48:  # all ones: written to a pipe
             break
-        place += length
-        end = place if box[4:8] == b"mdat" else end
+        place += length + 8 * avi
+        end = place if kind in (b"RIFF", b"mdat", b"moov", b"moof") else end
     return end

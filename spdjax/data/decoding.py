@@ -1,35 +1,25 @@
 """One pass through the picture stream of a video file, with PyAV."""
 
 import itertools
+import math
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spdjax.data.damage import Damage, Holes
 from spdjax.data.frames import Display, Frame
 from spdjax.data.pictures import check_pixels
-from spdjax.data.skipping import END, REORDERING, Packet, Schedule, needed
+from spdjax.data.skipping import REORDERING, Packet, Schedule, needed
 
 _JUMP = 10  # seconds; a broadcast stream whose clock jumps further was joined from pieces
+_INDEXED = ("mov", "matroska", "avi")
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}  # these may state only when to decode a frame
 
 
-@dataclass
-class Damage:
-    """The times of the frames that were lost or patched up. It is false if there are none."""
-
-    times: set[float] = field(default_factory=set)
-
-    def __bool__(self) -> bool:
-        return bool(self.times)
-
-    def __str__(self) -> str:
-        if not self:
-            return "no damage"
-        first, last = (f"{max(pick(self.times), 0):.1f} s" for pick in (min, max))
-        count = f"{len(self.times):,} damaged or missing frame{'s' * (len(self.times) != 1)}"
-        return f"{count} at {first}" if first == last else f"{count} from {first} to {last}"
+class FalseStart(Exception):
+    """No frame came in time after a jump, as happens where pictures are refreshed in strips."""
 
 
 class Decoder:
@@ -53,42 +43,59 @@ class Decoder:
         self.period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
         self.start = max((stream.start_time or 0) * self._tick - self._origin, 0.0)
         self.duration = _duration(self._file, stream, self.start, self._origin)
+        # An AVI's clock starts when decoding does, which is before the first frame comes out.
+        late = self._by_decoding_time and self._file.format.name != "mpeg"
+        self._delay = self._codec.reorder_depth * self.period if late else 0
+        self._error = av.FFmpegError
+        self._display: Display | None = None
+        self._time: float | None = None  # of the last frame
 
     def close(self) -> None:
         self._file.close()
 
-    def seek(self, time: float) -> None:
-        """Go to a key frame before `time`, where the container can be trusted to find one."""
-        time -= REORDERING * self.period
-        if time > self.start and self._file.format.name.startswith(("mov", "matroska", "avi")):
-            self._file.seek(int((time + self._origin) / self._tick), stream=self._stream)
+    def frames(self, schedule: Schedule | None, skip: bool = True) -> Iterator[Frame]:
+        """Every frame, or at least those on show at the times of `schedule`.
 
-    def frames(self, schedule: Schedule | None) -> Iterator[Frame]:
-        """Every frame, or at least those that are on show at the times of `schedule`."""
-        packets = self._packets()
+        With `skip`, decoding jumps from key frame to key frame, and may raise `FalseStart`.
+        """
+        packets, due = self._packets(), math.inf
         if schedule:
+            if skip and self._seek(schedule(0)):
+                due = schedule(0)
             # The two fields of an interlaced frame may be two packets.
             exact = not self._by_decoding_time and self._codec.field_order <= 1
-            packets = needed(packets, schedule, 0 if exact else 8 * self.period)
-        display, time = None, None
-        delay = self._codec.reorder_depth * self.period if self._by_decoding_time else 0
-        for frame in self._decoded(packets):
-            display = display or Display(frame, float(self._stream.sample_aspect_ratio or 1))
-            stamp = frame.dts if self._by_decoding_time else frame.pts
-            following = self.start if time is None else time + self.period
-            stated = following if stamp is None else stamp * self._tick - self._origin - delay
-            time = max(stated, 0.0) if time is None or stated > time else following
-            if frame.is_corrupt:
-                self._damage.times.add(time)
-            duration = frame.duration * self._tick or self.period
-            yield Frame(time, duration, partial(display.picture, frame))
+            packets = needed(packets, schedule, 0 if exact else 8 * self.period, skip)
+        for packet in itertools.chain(packets, [Packet(None, math.inf)]):
+            for frame in self._decoded(packet):
+                if frame.time > due:
+                    raise FalseStart
+                due = math.inf
+                yield frame
+            if packet.data is None:
+                if due < math.inf:
+                    raise FalseStart
+                self._codec.flush_buffers()
+                due = packet.time
+
+    def _seek(self, time: float) -> bool:
+        """Go to a key frame well before `time`, if the container keeps an index of them."""
+        time -= REORDERING * self.period
+        if time <= self.start or not self._file.format.name.startswith(_INDEXED):
+            return False
+        try:
+            self._file.seek(int((time + self._origin) / self._tick), stream=self._stream)
+        except self._error:
+            raise FalseStart from None
+        return True
 
     def _packets(self) -> Iterator[Packet]:
         """The stream's packets, on a clock that runs on where recordings were joined."""
         shift, last, step = 0, None, round(self.period / self._tick)
-        time = self.start
-        for data in self._file.demux(self._stream):
-            if not data.size:
+        time, holes = self.start, Holes(self._file.format.name, self.period, self._damage)
+        for data in self._file.demux():
+            if data.size:
+                holes.see(data)
+            if not data.size or data.stream_index != self._stream.index:
                 continue
             if self._may_jump and data.dts is not None:
                 if last is not None and not -step <= data.dts + shift - last < _JUMP / self._tick:
@@ -98,22 +105,32 @@ class Decoder:
             stamp = data.dts if self._by_decoding_time else data.pts
             time = time + self.period if stamp is None else stamp * self._tick - self._origin
             if data.is_corrupt:
-                self._damage.times.add(time)
+                self._damage.add(time)
+            if data.dts is not None:
+                holes.advance(data.dts * self._tick - self._origin)
             yield Packet(data, time)
+        holes.finish(self._file.size, self.duration)
 
-    def _decoded(self, packets: Iterator[Packet]) -> Iterator[Any]:
-        import av
-
-        time = self.start
-        for packet in itertools.chain(packets, [END]):
-            time = time if packet is END else packet.time
-            self._codec.skip_frame = "DEFAULT" if packet.wanted else "NONREF"
-            try:
-                yield from self._codec.decode(packet.data)
-            except av.FFmpegError:
-                self._damage.times.add(time)
-            if packet is END:
-                self._codec.flush_buffers()
+    def _decoded(self, packet: Packet) -> Iterator[Frame]:
+        self._codec.skip_frame = "DEFAULT" if packet.wanted else "NONREF"
+        try:
+            frames = self._codec.decode(packet.data)
+        except self._error:
+            self._damage.add(packet.time if packet.data else self._time or 0)
+            return
+        for frame in frames:
+            if self._display is None:
+                self._display = Display(frame, float(self._stream.sample_aspect_ratio or 1))
+            stamp = frame.dts if self._by_decoding_time else frame.pts
+            stated = -math.inf if stamp is None else stamp * self._tick - self._origin - self._delay
+            if self._time is None:
+                self._time = max(stated, self.start)
+            else:
+                self._time = stated if stated > self._time else self._time + self.period
+            if frame.is_corrupt:
+                self._damage.add(self._time)
+            duration = frame.duration * self._tick or self.period
+            yield Frame(self._time, duration, partial(self._display.picture, frame))
 
 
 def _picture_stream(file: Any) -> Any:
@@ -132,4 +149,10 @@ def _picture_stream(file: Any) -> Any:
 def _duration(file: Any, stream: Any, start: float, origin: float) -> float | None:
     if stream.duration:
         return start + float(stream.duration * stream.time_base)
+    if tag := re.fullmatch(
+        r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")
+    ):  # Matroska
+        stated = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+        if stated <= (file.duration or 0) / 1e6 + 1e-3:  # else it was copied from a longer file
+            return stated - origin
     return file.duration / 1e6 - origin if file.duration else None

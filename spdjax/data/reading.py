@@ -103,9 +103,7 @@ def _workers(items: Sequence[Item]) -> int:
 
     def useful(file: str) -> int:
         large = _LARGE_ARRAY if is_array_file(file) else _LARGE_PICTURE
-        if has_suffix(file, VIDEOS) or Path(file).stat().st_size >= large:
-            return CORES
-        return 2 if has_suffix(file, (".jpg", ".jpeg")) else 1
+        return CORES if has_suffix(file, VIDEOS) or Path(file).stat().st_size >= large else 1
 
     sample = [item for item in items[:: len(items) // 16 + 1] if isinstance(item, Source)]
     return min(max((useful(item.files[0]) for item in sample), default=1), CORES, len(items))

@@ -14,16 +14,15 @@ _MOST_WAITING = 1024  # packets
 
 
 class Packet(NamedTuple):
-    data: Any  # PyAV's packet, or None to empty the decoder
-    time: float
+    data: Any  # PyAV's packet, or None to empty the decoder and begin afresh
+    time: float  # of its frame; with None, the time at which a frame is next wanted
     wanted: bool = True  # if not, it matters only where other frames are predicted from it
 
 
-END = Packet(None, math.inf)
-
-
-def needed(packets: Iterable[Packet], schedule: Schedule, slack: float) -> Iterator[Packet]:
-    """The wanted packets, and those that lead to them from a key frame.
+def needed(
+    packets: Iterable[Packet], schedule: Schedule, slack: float, skip: bool
+) -> Iterator[Packet]:
+    """The wanted packets and those before them, which with `skip` go back only to a key frame.
 
     `slack` is how many seconds a packet's time may be from that of its frame.
     """
@@ -34,8 +33,8 @@ def needed(packets: Iterable[Packet], schedule: Schedule, slack: float) -> Itera
         if due == math.inf:
             return
         # Frames stored after a key frame, but shown before it, need the frames before it too.
-        if waiting and packet.data.is_keyframe and due >= packet.time + slack:
-            waiting, restart = [END], packet.time
+        if skip and waiting and packet.data.is_keyframe and due >= packet.time + slack:
+            waiting, restart = [Packet(None, due)], packet.time
         if packet.time < restart:
             continue
         wanted = schedule(packet.time - slack) < until + slack

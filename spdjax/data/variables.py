@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -60,14 +61,14 @@ def _numpy(file: BinaryIO, size: int) -> dict[str, Variable]:
     if isinstance(loaded, np.ndarray):
         return dict(_flatten("data", loaded))
     with loaded:
-        for member in loaded.zip.infolist():
-            if member.file_size > _ANY_FILE_BYTES:
-                with loaded.zip.open(member) as array:
-                    old = npy.read_magic(array) == (1, 0)
-                    header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-                        array
-                    )
-                _check_packing(member.filename.removesuffix(".npy"), header[0], header[2], size)
+        for member in loaded.zip.namelist():
+            with (
+                loaded.zip.open(member) as array,
+                suppress(ValueError),
+            ):  # NumPy will tell of damage
+                old = npy.read_magic(array) == (1, 0)
+                header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(array)
+                _check_packing(member.removesuffix(".npy"), header[0], header[2], size)
         return dict(_flatten("", dict(loaded)))
 
 

@@ -4,14 +4,15 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 from spdjax.data import pictures
-from spdjax.data.containers import ends_in_zeros, is_cut_short
-from spdjax.data.decoding import Damage, Decoder
+from spdjax.data.containers import stated_size
+from spdjax.data.damage import Damage
+from spdjax.data.decoding import Decoder, FalseStart
 from spdjax.data.frames import Frame
 from spdjax.data.scaling import Shape, reduced
 from spdjax.data.skipping import Schedule
@@ -20,6 +21,7 @@ from spdjax.storage import PathLike
 
 _ROUNDING = 1e-3  # seconds; many containers round times to this
 _LONG_GAP = 60  # seconds; seeking is quicker than reading this much without decoding it
+_TAIL = 32  # bytes
 _CUT = "it is cut short, as by an unfinished copy or download"
 
 
@@ -45,12 +47,16 @@ class Video:
         if self._is_picture:
             return
         with self._naming_errors():
-            if is_cut_short(self.path):
+            with self.path.open("rb") as file:
+                file.seek(max((size := stated_size(file)) - _TAIL, 0))
+                tail = file.read(min(size, _TAIL))
+            if size > self.path.stat().st_size:
                 raise ValueError(_CUT)
             self._spare = self._open.enter_context(closing(self._decoder()))
             self.start, self.duration = self._spare.start, self._spare.duration
-            if ends_in_zeros(self.path) and not self._reaches_its_end():
-                raise ValueError(_CUT)
+        # A download makes room for the whole file, and leaves zeros where it has not yet come.
+        if tail and not any(tail):
+            self._check_end()
 
     def __enter__(self) -> Self:
         return self
@@ -104,27 +110,27 @@ class Video:
         if self._is_picture:
             yield from _animation(self.path)
             return
+        time = None
         with self._naming_errors():
-            decoder, self._spare = self._spare or self._decoder(), None
-            with closing(decoder):
-                if schedule:
-                    decoder.seek(schedule(0))
-                frames = decoder.frames(schedule)
-                if (first := next(frames, None)) is None:
-                    raise ValueError("none of its frames can be decoded")
-                yield from itertools.chain([first], frames)
+            for skip in (True, False):
+                decoder, self._spare = self._spare or self._decoder(), None
+                with closing(decoder), suppress(FalseStart):
+                    for frame in decoder.frames(schedule, skip):
+                        if time is None or frame.time > time:
+                            time = frame.time
+                            yield frame
+                    break
+            if time is None:
+                raise ValueError("none of its frames can be decoded: it is damaged or cut short")
 
     def _decoder(self) -> Decoder:
         return Decoder(self.path, self._threads, self.damage)
 
-    def _reaches_its_end(self) -> bool:
-        """Whether the last frame is where the file says. Zeros after it are then only padding."""
-        if self.duration is None:
-            return True
-        with closing(Decoder(self.path, 1, damage := Damage())) as decoder:
-            decoder.seek(self.duration)
-            ends = [f.time + f.duration for f in decoder.frames(partial(max, self.duration))]
-        return not damage and max(ends, default=0) > self.duration - 2 * decoder.period
+    def _check_end(self) -> None:
+        """Refuse the file unless its last frame is whole, and is where the file says."""
+        last = next(self.at([end := self.duration or 0]))
+        if max(self.damage.times, default=-1) > end - 0.5 or last.time + 3 * last.duration < end:
+            raise ValueError(f"cannot read {self.path}: {_CUT}")
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -1,11 +1,12 @@
 import io
 import os
+import struct
 import threading
 import tracemalloc
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from spdjax import data
 from spdjax.data import pictures
@@ -193,3 +194,27 @@ def test_a_function_turns_frames_into_features(clean, pixels):
         data.load(clean, sets.preprocessing)
     with pytest.raises(ValueError, match=r"into shape \(3,\)"):
         data.load(clean, features=lambda frames: frames.mean((1, 2)))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_upright_despite_a_mistyped_tag(tmp_path, rng, orientation):
+    exif, path = Image.Exif(), tmp_path / "a.jpg"
+    exif[0x0112], exif[0x010F] = orientation, "maker"
+    Image.fromarray(rng.integers(0, 256, (8, 16), np.uint8)).save(path, exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(path)))
+    path.write_bytes(path.read_bytes().replace(b"\x01\x0f\0\x02", b"\x01\x1a\0\x02"))  # resolution
+    np.testing.assert_array_equal(pictures.read_picture(path, color=False), expected)
+    assert pictures.picture_shape(path) == expected.shape
+
+
+@pytest.mark.parametrize(
+    ("bits", "zero_is_black", "stored", "shown"),
+    [(12, 1, "fff800", [255, 128]), (16, 0, "0000ffff", [255, 0]), (8, 0, "00ff", [255, 0])],
+)
+def test_tiffs_of_other_depths_and_senses(tmp_path, bits, zero_is_black, stored, shown):
+    tags = {256: 2, 257: 1, 258: bits, 262: zero_is_black, 273: 86, 279: len(stored) // 2}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    (tmp_path / "a.tif").write_bytes(
+        b"II*\0\x08\0\0\0\x06\0" + entries + bytes(4) + bytes.fromhex(stored)
+    )
+    assert pictures.read_picture(tmp_path / "a.tif", color=False).tolist() == [shown]
