@@ -179,11 +179,15 @@ def _source(
         return None
     if len(found) > 1:
         raise ValueError(f"{path} holds {len(found)} sets: give each its own line")
-    label, group = (
-        "" if NO_VALUE.fullmatch(c) else unicodedata.normalize("NFC", c) for c in (label, group)
-    )
-    label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)  # a spreadsheet's 3.0 is the class 3
-    return Source(path, found[0].files, label or None, SPLITS.get(split.lower()), group or None)
+    return Source(path, found[0].files, _value(label), SPLITS.get(split.lower()), _value(group))
+
+
+def _value(cell: str) -> str | None:
+    """A label or a group. A table's 3.0 or 3.00e+00 is the whole number 3."""
+    if re.fullmatch(r"\d{1,9}([.,]00?|(\.\d+)?[eE]\+0\d)", cell):
+        number = float(cell.replace(",", "."))
+        return str(int(number)) if number.is_integer() else cell
+    return None if not cell or NO_VALUE.fullmatch(cell) else unicodedata.normalize("NFC", cell)
 
 
 def _locate(base: Path, name: str) -> Path | None:

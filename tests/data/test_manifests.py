@@ -31,7 +31,7 @@ def test_optional_columns_and_absolute_paths(clean, tmp_path):
     (tmp_path / "list.csv").write_text(f"path\n{clean / 'cat' / '1'}\n")
     sets = data.load(tmp_path / "list.csv")
     assert (len(sets), sets.labels, sets.is_train) == (1, None, None)
-    (clean / "list.csv").write_text("path,label\ncat/1,3.0\ncat/2,12\n")
+    (clean / "list.csv").write_text("path,label\ncat/1,3.0\ncat/2,1.20e+01\n")
     assert data.load(clean / "list.csv").labels.tolist() == [3, 12]
 
 

@@ -3,6 +3,7 @@ import os
 import struct
 import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -218,3 +219,11 @@ def test_tiffs_of_other_depths_and_senses(tmp_path, bits, zero_is_black, stored,
         b"II*\0\x08\0\0\0\x06\0" + entries + bytes(4) + bytes.fromhex(stored)
     )
     assert pictures.read_picture(tmp_path / "a.tif", color=False).tolist() == [shown]
+
+
+def test_a_heic_photo_is_read_upright():
+    # Synthetic: red on the left and blue on the right, to be turned clockwise.
+    path = Path(__file__).parents[1] / "fixtures" / "turned.heic"
+    assert pictures.picture_shape(path) == (64, 32)
+    frames = data.load(path, data.Preprocessing(size=(2, 1), color=True)).frames
+    np.testing.assert_allclose(frames[0, :, 0], [[200, 40, 40], [40, 40, 200]], atol=8)
