@@ -50,7 +50,7 @@ class Scannable(struct.PyTreeNode):
         raise NotImplementedError
 
     @property
-    def far(self) -> np.generic:
+    def far(self) -> np.number:
         """A distance beyond every real one, of their type."""
         return np.float32(np.inf)
 
@@ -116,7 +116,7 @@ class Hamming(_Bits):
     kernel = "Hamming"
 
     @property
-    def far(self) -> np.generic:
+    def far(self) -> np.number:
         return np.int32(8 * self.codes.shape[1] * self.codes.itemsize + 1)
 
     def to(self, codes: UInt8[Any, "rows bytes"]) -> Int32[Array, "queries rows"]:

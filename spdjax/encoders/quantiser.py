@@ -67,7 +67,7 @@ class Quantiser(VectorEncoder):
         """The blocks, and each one's equal share of the squared norm that the rotation drops."""
         count = self.centroids.shape[0]
         kept = x if self.rotation is None else matmul(x, self.rotation)
-        if kept.shape == x.shape:
+        if self.rotation is None or kept.shape == x.shape:
             return split(kept, count), jnp.zeros_like(x[:, :1])
         outside = jnp.square(x - matmul(kept, self.rotation.T)).sum(1, keepdims=True)
         return split(kept, count), outside / count

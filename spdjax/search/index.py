@@ -85,7 +85,7 @@ class Index:
         """Encode and add `items`. Ids are integers or strings, and by default count up."""
         self.add_codes(items if self.encoder is None else self.encoder.encode(items), ids, labels)
 
-    def add_codes(self, codes: ArrayLike, ids: Any = None, labels: Any = None) -> None:
+    def add_codes(self, codes: Any, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
         codes, engine = np.asarray(as_rows(codes)), self._engine
         width = codes.shape[-1] if self.encoder is None else self._width
@@ -212,7 +212,7 @@ class Index:
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:
     """Read a saved model, encoder or index. Given a `kind`, anything else is an error."""
-    saved, _ = storage.load_unchecked(path, SavedIndex if kind is Index else kind)
+    saved: Any = storage.load_unchecked(path, SavedIndex if kind is Index else kind)[0]
     if isinstance(saved, SavedIndex):
         return Index.load(path, mmap=mmap)
     return storage.load(path, kind, mmap=mmap)

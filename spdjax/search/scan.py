@@ -130,7 +130,7 @@ def _top_k_by_formula(queries: ByFormula, codes: Array, k: int, allowed: Array |
     return _marked(distances, take(lax.collapse(found.swapaxes(0, 1), 1), places), queries.far)
 
 
-def _marked(distances: Array, rows: Array, far: np.generic) -> Found:
+def _marked(distances: Array, rows: Array, far: np.number) -> Found:
     """With row -1 wherever no real code was found."""
     real = distances < far
     return jnp.where(real, distances, padding(distances.dtype)), jnp.where(real, rows, -1)
