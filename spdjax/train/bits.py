@@ -2,15 +2,14 @@
 
 import math
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from spdjax import encoders
 from spdjax.train.kernel import Affine, Components
 
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1
+_ROUNDS = 50
 _MOST_VARIANCE = 12  # in units of that within classes: more, and the bits would only name the class
 
 
@@ -49,8 +48,21 @@ def content(
         whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
         values, vectors = np.linalg.eigh(whitening @ (scores.T @ scores) @ whitening)
         whitening = whitening @ (vectors / np.sqrt(1 + values / _MOST_VARIANCE)) @ vectors.T
-        whitening = np.pad(whitening, [(0, 0), (0, max(bits - count, 0))])
-        itq = encoders.ITQ.fit(jax.random.key(seed), scores @ whitening, bits)
-        weights = whitening @ np.asarray(itq.weights)
+        weights = whitening @ _itq(scores @ whitening, bits, seed)
         weights /= np.std(scores @ weights)
     return components.projection(np.ones(count)).then(Affine(weights, np.zeros(bits)))
+
+
+def _itq(
+    x: Float[np.ndarray, "n columns"], bits: int, seed: int
+) -> Float[np.ndarray, "columns bits"]:
+    """ITQ's projection of centred rows. At this size, `encoders.ITQ` would mostly be compiling."""
+    directions = np.linalg.eigh(x.T @ x)[1][:, ::-1][:, :bits]
+    directions *= np.where(np.sum((x @ directions) ** 3, 0) < 0, -1, 1)
+    scores = x @ directions
+    target = np.random.default_rng(seed).normal(size=(scores.shape[1], bits))
+    for _ in range(_ROUNDS):
+        left, _, right = np.linalg.svd(target, full_matrices=False)
+        rotation = left @ right
+        target = scores.T @ np.sign(scores @ rotation)
+    return directions @ rotation

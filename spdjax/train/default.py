@@ -9,60 +9,29 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from spdjax import data, devices, linalg, losses, nn
+from spdjax import data, devices, losses, nn
 from spdjax.data.pooling import Pooled
 from spdjax.storage import Record
-from spdjax.train import bits
-from spdjax.train.embedding import Embedding
+from spdjax.train import bits, duplicates
 from spdjax.train.feed import Batch, array_source
-from spdjax.train.kernel import Affine, Kernel
+from spdjax.train.kernel import Affine
 from spdjax.train.loop import Plan
+from spdjax.train.network import KernelNetwork
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 from spdjax.train.short import ShortSets
+from spdjax.train.stills import Stills
 from spdjax.train.trials import best_trial
 from spdjax.train.validation import Folds
+from spdjax.train.whitening import candidates
 
 _TRIAL_SETS = 1024  # on which settings are compared, and the content bits are fitted
 _STEPS, _LEAST_EPOCHS = 400, 20
-_PENALTY_SHARE = 0.05  # of the ridge's penalty, for the cross-entropy
-
-
-class KernelNetwork(Record, tag="spdjax/KernelNetwork"):
-    """Embedding, kernel, then class bits from a classifier's vote and content bits beside them."""
-
-    embedding: Embedding
-    kernel: Kernel
-    classifier: Affine
-    centres: Float[Any, "classes class_bits"]
-    content: Affine  # of the responses to the first anchors
-    short: ShortSets | None
-
-    eps = 0.0
-
-    @property
-    def width(self) -> int:
-        return len(self.embedding.projection)
-
-    @property
-    def bits(self) -> int:
-        return self.centres.shape[1] + len(self.content.bias)
-
-    @property
-    def keep_mean(self) -> bool:
-        return self.embedding.keep_mean
-
-    def __call__(self, x: Pooled) -> nn.Output:
-        z = self.embedding(x)
-        responses = self.kernel(z)
-        logits = self.classifier(responses)
-        if self.short is not None and isinstance(x, linalg.Factored):
-            logits = self.short(x, z, responses, logits)
-        votes = linalg.matmul(jax.nn.softmax(logits), self.centres)
-        content = jnp.tanh(self.content(responses[:, : len(self.content.weights)]))
-        return nn.Output(jnp.concatenate([votes, content], -1), logits)
+_MOST_ANCHORS = 16_384  # their eigenproblem takes several GB, and many minutes
+_SIZE_STEP = 64  # arrays are padded to a multiple, so that folds of like size share their programs
+_PENALTY_SHARE = 0.3  # of the ridge's penalty, for the cross-entropy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,13 +55,11 @@ class DefaultRecipe(Recipe):
 
     def plan(self, share: Share, seed: int, start: "Start | None" = None) -> Plan:
         start = start or self._start(share, seed)
-        network, n = jax.device_put(start.network), len(share.labels)
-        inputs = data.map_pooled(
-            lambda x: _inputs(network, x), share.sets, keep_mean=network.keep_mean
-        )
+        network, n = start.network, len(share.labels)
+        inputs = _training_inputs(start, share)
         steps = math.ceil(n / self.batch_size)
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
-        rate = self.learning_rate * start.gain / math.sqrt(start.layer.weights.size)
+        rate = self.learning_rate * start.gain / math.sqrt(len(start.anchors) * len(share.classes))
         decay = _PENALTY_SHARE * start.stiffness / n
         objective = _Objective(rate, epochs * steps, start.layer.weights, decay)
 
@@ -108,42 +75,62 @@ class DefaultRecipe(Recipe):
         return Plan(model, objective, array_source(inputs), epochs, finish, chosen, start)
 
     def _start(self, share: Share, seed: int) -> "Start":
-        sets, classes = data.checked(share.sets), len(share.classes)
+        sets, classes = share.sets, len(share.classes)
         of_frames = isinstance(sets, data.ImageSets)
         width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
         tried = share.sample(max(min(_TRIAL_SETS, self.anchors), 4 * classes), seed)
-        groups = np.arange(len(tried)) if share.groups is None else share.groups[tried]
-        folds = Folds.of(share.labels[tried], groups)
-        trial = best_trial(share, tried, folds, width, self.keep_mean and of_frames, self.sharpness)
-        short = ShortSets.fit(share, tried, trial, seed) if of_frames else None
+        sampled = share.sample(self.anchors, seed)
+        if max(len(tried), len(sampled)) > _MOST_ANCHORS:
+            raise ValueError(
+                f"the default recipe takes at most {_MOST_ANCHORS:,} anchors, and needs 4 for each "
+                f"class, but there are {classes:,} classes and anchors={self.anchors}"
+            )
+        data.checked(sets)
+        with_mean, folds = self.keep_mean and of_frames, _folds(share, tried)
+        embeddings = candidates(share, tried, width, with_mean)
+        trial = best_trial(embeddings, folds, share.weights[tried], self.sharpness)
+        if trial.flat:
+            raise ValueError("all the sets are alike, so there is nothing to learn from")
 
         class_bits = self.class_bits
         if class_bits is None:
             class_bits = bits.class_share(self.bits, classes)
-        centres = bits.class_centres(classes, class_bits, seed)
-        content = bits.content(trial.components, share.labels[tried], self.bits - class_bits, seed)
+        centres, content_bits = (
+            bits.class_centres(classes, class_bits, seed),
+            self.bits - class_bits,
+        )
+        content = bits.content(trial.components, share.labels[tried], content_bits, seed)
+        short = ShortSets.fit(share, tried, trial, seed) if of_frames else None
+        stills = None
+        if with_mean:
+            stills = Stills.fit(share, tried, folds, trial.embedding, content_bits, seed)
 
         # The anchors are the tried sets, then other sets while there is room.
-        others = np.setdiff1d(share.sample(self.anchors, seed), tried)
-        z = np.concatenate([trial.z, share.collect(trial.embedding.of, others)])
+        z, others = trial.z, np.setdiff1d(sampled, tried)
+        if len(others):
+            z = np.concatenate([z, share.collect(trial.embedding.of, others)])
         rows = np.concatenate([tried, others])
-        kernel, projection, layer, stiffness = trial.extended(
-            z, share.labels[rows], share.weights[rows]
+        solution = trial.extended(z, share.labels[rows], share.weights[rows])
+        size = min(_rounded(len(rows)), max(self.anchors, len(rows)))
+        kernel, projection, layer, stiffness = solution.padded(size)
+        content = content.padded(min(_rounded(len(tried)), size))
+        network = KernelNetwork(
+            trial.embedding, kernel, projection, centres, content, short, stills
         )
-        network = KernelNetwork(trial.embedding, kernel, projection, centres, content, short)
         network, layer = jax.tree.map(lambda a: np.asarray(a, z.dtype), (network, layer))
         chosen = {
             "sharpness": trial.sharpness,
             "validation_accuracy": trial.ridge.accuracy,
             "validation_groups": folds.count,
         }
-        return Start(network, layer, stiffness, trial.ridge.gain, chosen)
+        return Start(network, rows, layer, stiffness, trial.ridge.gain, chosen)
 
 
 class Start(Record, tag="spdjax/Start"):
     """All that comes from the data in closed form. See `trials.Solution`."""
 
     network: KernelNetwork  # whose classifier ends before `layer`
+    anchors: Int[np.ndarray, " anchors"]  # the rows of the sets that the kernel holds
     layer: Affine
     stiffness: Float[np.ndarray, " components"]
     gain: float
@@ -175,6 +162,35 @@ class _Objective(struct.PyTreeNode):
 def _width(sets: int, features: int) -> int:
     """More sets support more directions."""
     return min(features, max(48, min(round(3 * math.sqrt(sets)), 96)))
+
+
+def _rounded(count: int) -> int:
+    return math.ceil(count / _SIZE_STEP) * _SIZE_STEP
+
+
+def _folds(share: Share, rows: Int[np.ndarray, " m"]) -> Folds:
+    """The sets at `rows` in their given groups, or else with their near-duplicates."""
+    labels = share.labels[rows]
+    if share.groups is not None:
+        return Folds.of(labels, share.groups[rows])
+    looks = duplicates.looks(share.collect(duplicates.summaries, rows), labels)
+    return Folds.of(labels, duplicates.group(looks, labels))
+
+
+def _training_inputs(start: Start, share: Share) -> Float[np.ndarray, "padded components"]:
+    """What the trained layer sees of this process's sets. A few are all anchors already."""
+    network, anchors = start.network, start.anchors
+    weights, bias = network.classifier.weights, network.classifier.bias
+    inputs = np.zeros((_rounded(len(share.sets)), len(bias)), bias.dtype)
+    if len(anchors) == len(share.labels) <= _TRIAL_SETS:
+        own = np.flatnonzero(share.owners(anchors) == share.process)
+        inputs[share.own(anchors)] = network.kernel.among_anchors()[own] @ weights + bias
+    else:
+        placed = jax.device_put(network)
+        inputs[: len(share.sets)] = data.map_pooled(
+            lambda x: _inputs(placed, x), share.sets, keep_mean=network.keep_mean
+        )
+    return inputs
 
 
 @devices.program

@@ -22,6 +22,8 @@ from spdjax.train.paper import PaperRecipe
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 
+_MOST_FEATURES = 16_384  # a matrix of this width takes 2 GB
+
 RECIPES: dict[str, Recipe] = {
     "default": DefaultRecipe(),
     "paper": PaperRecipe(),
@@ -69,8 +71,13 @@ def fit(
     """
     forks.require_jax()
     sets = data.as_sets(sets)
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise ValueError(f"seed must be a whole number of at least 0, not {seed!r}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    if sets.features > _MOST_FEATURES:
+        raise ValueError(
+            f"training takes at most {_MOST_FEATURES:,} features, but these sets have "
+            f"{sets.features:,}: use smaller frames"
+        )
     chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
     if chosen.dims is not None and chosen.dims[0] != sets.features:
         raise ValueError(

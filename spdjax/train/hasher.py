@@ -12,6 +12,7 @@ from spdjax import codes, data, devices, nn
 from spdjax.data.pooling import Pooled
 from spdjax.distances import Hamming
 from spdjax.storage import Record
+from spdjax.train.stills import blank
 
 _copies: dict[tuple[Any, ...], Any] = {}
 
@@ -30,6 +31,9 @@ class Network(Protocol):
 
     @property
     def keep_mean(self) -> bool: ...  # how its frames are pooled
+
+    @property
+    def reads_pictures(self) -> bool: ...  # whether it can tell still sets apart
 
     def __call__(self, x: Pooled) -> nn.Output: ...
 
@@ -110,7 +114,11 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
         def run(x: Pooled) -> tuple[Array, Array]:
             return _apply(_placed(network, x[0].device), x)
 
-        return data.map_pooled(run, sets, network.eps, keep_mean=network.keep_mean, among=among)
+        features, logits = data.map_pooled(
+            run, sets, network.eps, keep_mean=network.keep_mean, among=among
+        )
+        logits[blank(sets, network.reads_pictures)] = 0
+        return features, logits
 
 
 def frame_range(sets: data.Sets) -> str | None:

@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from spdjax import devices
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
 from spdjax.storage import Record
 
 _RANK_TOLERANCE = 1e-4
+LEAST_SPREAD = 1e-6  # a mean squared distance between embedded sets that is only rounding
 
 
 class Kernel(Record, tag="spdjax/Kernel"):
@@ -33,11 +35,20 @@ class Kernel(Record, tag="spdjax/Kernel"):
         centre = shares @ z
         anchors = z - centre
         spread = 2 * float(shares @ np.einsum("ij,ij->i", anchors, anchors))
-        return cls(centre, anchors, sharpness / max(spread, 1e-6))
+        return cls(centre, anchors, sharpness / max(spread, LEAST_SPREAD))
 
-    @jax.jit
     def __call__(self, z: Float[Any, "n features"]) -> Float[Array, "n anchors"]:
         return jnp.expm1(-self.rate * squared_distances(z - self.centre, self.anchors))
+
+    def among_anchors(self) -> Float[np.ndarray, "anchors anchors"]:
+        """The responses to the anchors themselves, on the host, where nothing needs compiling."""
+        products = self.anchors @ self.anchors.T
+        norms = products.diagonal()
+        return np.expm1(-float(self.rate) * np.maximum(norms + norms[:, None] - 2 * products, 0))
+
+    def padded(self, count: int) -> Self:
+        """With anchors added up to `count`, for an `Affine.padded` that ignores them."""
+        return self.replace(anchors=pad(self.anchors, count))
 
 
 class Affine(Record, tag="spdjax/Affine"):
@@ -46,6 +57,10 @@ class Affine(Record, tag="spdjax/Affine"):
 
     def __call__(self, x: Float[Any, "n inputs"]) -> Float[Array, "n outputs"]:
         return matmul(x, self.weights) + self.bias
+
+    def padded(self, inputs: int) -> "Affine":
+        """The same map, of further inputs that it ignores."""
+        return Affine(pad(self.weights, inputs), self.bias)
 
     def then(self, other: "Affine") -> "Affine":
         return Affine(self.weights @ other.weights, self.bias @ other.weights + other.bias)
@@ -65,10 +80,12 @@ class Components(NamedTuple):
     weights: Float[np.ndarray, " anchors"]
 
     @classmethod
-    def of(
-        cls, responses: Float[Any, "anchors anchors"], weights: Float[np.ndarray, " anchors"]
-    ) -> Self:
-        values, vectors, mean = jax.device_get(_centred_eigh(responses, weights))
+    def of(cls, kernel: Kernel, weights: Float[np.ndarray, " anchors"]) -> Self:
+        gram = kernel.among_anchors()
+        shares, root = (a.astype(gram.dtype) for a in (weights / weights.sum(), np.sqrt(weights)))
+        mean = shares @ gram
+        gram -= mean + (mean - mean @ shares)[:, None]
+        values, vectors = _eigh(gram * root * root[:, None])
         scale = max(float(values.mean()), 1e-12)
         values, vectors = values[::-1] / scale, vectors[:, ::-1].copy()
         constant = np.sqrt(weights / weights.sum()).astype(vectors.dtype)
@@ -85,9 +102,15 @@ class Components(NamedTuple):
         return Affine(weights, -self.mean @ weights)
 
 
-@jax.jit
-def _centred_eigh(gram: Array, weights: Array) -> tuple[Array, ...]:
-    mean = jnp.average(gram, 0, weights)
-    centred = gram - mean - (mean - jnp.average(mean, 0, weights))[:, None]
-    root = jnp.sqrt(weights)
-    return *jnp.linalg.eigh(centred * root * root[:, None]), mean
+def pad(array: np.ndarray, count: int) -> np.ndarray:
+    """`array` with rows of zeros added up to `count`."""
+    return np.pad(array, [(0, count - len(array))] + [(0, 0)] * (array.ndim - 1))
+
+
+def _eigh(matrix: Float[np.ndarray, "n n"]) -> tuple[np.ndarray, np.ndarray]:
+    """On a CPU, JAX would call the same LAPACK routine, but compile for each new size first."""
+    from scipy.linalg import eigh
+
+    if devices.current().platform == "cpu":
+        return eigh(matrix.T, driver="evd", overwrite_a=True)
+    return jax.device_get(jnp.linalg.eigh(matrix))

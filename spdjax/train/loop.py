@@ -47,7 +47,7 @@ class State(NamedTuple):
 
 
 def initial_state(plan: Plan) -> State:
-    return State(plan.model, jax.jit(_start)(plan.objective, plan.model), np.zeros((0, 2)))
+    return State(plan.model, _start(plan.objective, plan.model), np.zeros((0, 2)))
 
 
 def train(
@@ -119,5 +119,6 @@ def steps(
 _compiled_steps = devices.program(steps, static_argnames="mesh")
 
 
+@jax.jit
 def _start(objective: Objective, model: Any) -> optax.OptState:
     return objective.optimiser().init(model)

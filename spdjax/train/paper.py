@@ -10,12 +10,15 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float
 
-from spdjax import linalg, losses, nn, optim
+from spdjax import data, linalg, losses, nn, optim
 from spdjax.storage import Record
+from spdjax.train import units
 from spdjax.train.feed import Batch, pooled_source
 from spdjax.train.loop import Plan
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
+
+_PROBES = 9  # the sets whose scale is compared with eps
 
 
 class PaperNetwork(Record, tag="spdjax/PaperNetwork"):
@@ -27,7 +30,7 @@ class PaperNetwork(Record, tag="spdjax/PaperNetwork"):
     classes: int = struct.field(pytree_node=False)
     eps: float = struct.field(pytree_node=False)
 
-    keep_mean = False
+    keep_mean = reads_pictures = False
 
     @property
     def width(self) -> int:
@@ -60,12 +63,32 @@ class PaperRecipe(Recipe):
         if not self.eps > 0:
             raise ValueError(f"eps must be above 0, not {self.eps}")
         source = pooled_source(share, self.eps)
+        self._require_eigenvalues_above_eps(share, seed)
+        if share.alone and all(np.array_equal(share.sets[0], other) for other in share.sets):
+            raise ValueError("all the sets are alike, so there is nothing to learn from")
         dims = tuple(self.dims or default_dims(share.sets.features))
         bits = int(self.bits) if self.hashing else 0
         blank = PaperNetwork(None, dims, bits, len(share.classes), float(self.eps))
         objective = _Objective(self.learning_rate, self.alpha, self.beta, self.pair_reduction)
         network = _initialised(blank, jax.random.key(seed), source.take(np.arange(1)))
         return Plan(network, objective, source, self.epochs, _same, {"dims": dims})
+
+    def _require_eigenvalues_above_eps(self, share: Share, seed: int) -> None:
+        """ReEig raises smaller eigenvalues to eps, so sets with no larger one all look the same."""
+        largest = np.median(share.collect(_largest_eigenvalues, share.sample(_PROBES, seed)))
+        if largest <= self.eps:
+            raise ValueError(
+                f"in most sets every eigenvalue is at most {largest:.3g}, and this recipe ignores "
+                f"those below eps={self.eps:g}: rescale the sets, lower eps, or use the default "
+                "recipe"
+            )
+
+
+def _largest_eigenvalues(sets: data.Sets) -> Float[np.ndarray, " n"]:
+    if isinstance(sets, data.Matrices):
+        return np.linalg.eigvalsh(sets.matrices.astype(float))[:, -1]
+    centred = (frames - frames.mean(0, float) for frames in map(units.values, sets))
+    return np.array([np.linalg.norm(x, 2) ** 2 / max(len(x) - 1, 1) for x in centred])
 
 
 def default_dims(width: int) -> tuple[int, ...]:

@@ -12,6 +12,8 @@ from spdjax.arguments import require_positive
 from spdjax.train.loop import Plan
 from spdjax.train.share import Share
 
+_LIMITS = {"bits": 4096, "epochs": 1_000_000}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -25,6 +27,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         self._require_counts("bits", "epochs", "batch_size")
+        for name, limit in _LIMITS.items():
+            if (getattr(self, name) or 0) > limit:
+                raise ValueError(f"{name} must be at most {limit:,}, not {getattr(self, name):,}")
         if not (isinstance(self.learning_rate, int | float) and 0 < self.learning_rate < math.inf):
             raise ValueError(f"learning_rate must be above 0, not {self.learning_rate!r}")
         if self.dims is not None:

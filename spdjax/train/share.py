@@ -70,16 +70,14 @@ class Share:
         """Those of `rows` that this process holds, as positions in `sets`."""
         return rows[self.owners(rows) == self.process] - self.starts[self.process]
 
-    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[tuple[data.Sets, np.ndarray]]:
-        """This process's sets among `rows`, in copies of a bounded size, and their weights."""
-        own, size = self.own(rows), max(2**26 // self.sets[0].size, 1)
-        for start in range(0, len(own), size):
-            part = own[start : start + size]
-            yield self.sets.take(part), self.weights[part + self.starts[self.process]]
+    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[data.Sets]:
+        """This process's sets among `rows`, in copies of a bounded size."""
+        own, size = self.own(rows), max(2**25 // self.sets[0].size, 1)
+        return (self.sets.take(own[start : start + size]) for start in range(0, len(own), size))
 
     def collect(self, fn: Callable[[data.Sets], np.ndarray], rows: np.ndarray) -> np.ndarray:
         """`fn` of the sets at ascending `rows`, wherever they are held."""
-        results = [fn(part) for part, _ in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
+        results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
         return np.concatenate(self.gather(np.concatenate(results)))
 
     def sample(self, count: int, seed: int) -> Int[np.ndarray, " m"]:

@@ -1,16 +1,17 @@
 """The default recipe's choice of embedding and kernel, by cross-validation on the training sets."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from spdjax.train.embedding import Embedding
-from spdjax.train.kernel import Affine, Components, Kernel
-from spdjax.train.share import Share
+from spdjax.train.kernel import LEAST_SPREAD, Affine, Components, Kernel, pad
 from spdjax.train.validation import Folds, Ridge, best_ridge
 
-_FIRST_SHARPNESS, _OTHER_SHARPNESSES = 0.3, (0.1, 1.0, 3.0)
+FIRST_SHARPNESS, _OTHER_SHARPNESSES = 0.3, (0.1, 1.0, 3.0)
+_EVIDENCE = 2.0  # the loss, summed over the sets, that a trial must save to replace an earlier one
 
 
 class Solution(NamedTuple):
@@ -19,14 +20,26 @@ class Solution(NamedTuple):
     layer: Affine  # from those to logits
     stiffness: Float[np.ndarray, " components"]  # the ridge's penalty on each one's weights
 
+    def padded(self, count: int) -> "Solution":
+        """The same classifier, with `count` anchors and components."""
+        weights, bias = self.projection.padded(count).weights, self.projection.bias
+        projection = Affine(pad(weights.T, count).T, pad(bias, count))
+        layer, stiffness = self.layer.padded(count), pad(self.stiffness, count)
+        return Solution(self.kernel.padded(count), projection, layer, stiffness)
+
 
 class Trial(NamedTuple):
     ridge: Ridge
-    embedding: Embedding
+    embedding: Any  # whatever made `z`
     z: Float[np.ndarray, "rows features"]
     sharpness: float
     kernel: Kernel
     components: Components
+
+    @property
+    def flat(self) -> bool:
+        """Whether the embedding gives all the sets the same vector."""
+        return float(np.vdot(self.kernel.anchors, self.kernel.anchors)) < LEAST_SPREAD * len(self.z)
 
     def extended(
         self,
@@ -38,7 +51,7 @@ class Trial(NamedTuple):
         kernel, components = self.kernel, self.components
         if len(z) > len(self.z):
             kernel = kernel.replace(anchors=z - kernel.centre)
-            components = Components.of(kernel(z), weights)
+            components = Components.of(kernel, weights)
         penalty = self.ridge.penalty * self.components.scale / components.scale
         stretch = np.sqrt(len(z) / (components.values + penalty))
         targets = ((labels[:, None] == np.unique(labels)) * self.ridge.gain).astype(z.dtype)
@@ -49,31 +62,22 @@ class Trial(NamedTuple):
 
 
 def best_trial(
-    share: Share,
-    rows: Int[np.ndarray, " m"],
+    embeddings: Iterable[tuple[Any, Float[np.ndarray, "rows features"]]],
     folds: Folds,
-    width: int,
-    with_mean: bool,
+    weights: Float[np.ndarray, " rows"],
     sharpness: float | None,
 ) -> Trial:
-    """Try the embedding with and without the mean and the scale, and then the sharpness."""
+    """Choose among the embeddings, each given with its vectors, and then choose the sharpness."""
 
-    def trial(embedding: Embedding, z: np.ndarray, sharpness: float) -> Trial:
-        kernel = Kernel.fit(z, share.weights[rows], sharpness)
-        components = Components.of(kernel(z), share.weights[rows])
-        ridge = best_ridge(components, folds)
-        return Trial(ridge, embedding, z, sharpness, kernel, components)
+    def trial(embedding: Any, z: np.ndarray, sharpness: float) -> Trial:
+        kernel = Kernel.fit(z, weights, sharpness)
+        components = Components.of(kernel, weights)
+        return Trial(best_ridge(components, folds), embedding, z, sharpness, kernel, components)
 
-    trials: list[Trial] = []
-    first = sharpness or _FIRST_SHARPNESS
-    for mean_weight in (0.0, 1.0) if with_mean else (None,):
-        embedding = Embedding.fit(share, rows, width, mean_weight)
-        z = share.collect(embedding.of, rows)
-        scale_free = embedding.replace(scale_weight=0.0), np.pad(z[:, :-1], [(0, 0), (0, 1)])
-        trials = [_best([*trials, trial(embedding, z, first), trial(*scale_free, first)])]
+    def better(old: Trial, new: Trial) -> Trial:
+        clearly = new.ridge.cost + _EVIDENCE / len(weights) < old.ridge.cost
+        return new if old.flat or (clearly and not new.flat) else old
+
+    best = reduce(better, (trial(*each, sharpness or FIRST_SHARPNESS) for each in embeddings))
     others = () if sharpness else _OTHER_SHARPNESSES
-    return _best(trials + [trial(trials[0].embedding, trials[0].z, other) for other in others])
-
-
-def _best(trials: list[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.ridge.cross_entropy)
+    return reduce(better, (trial(best.embedding, best.z, other) for other in others), best)

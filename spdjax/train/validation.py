@@ -13,11 +13,15 @@ from spdjax.train.kernel import Components
 
 _PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue
 _GAINS = 2 ** np.arange(0, 5.1, 0.5)  # from the ridge's scores to logits
+# The loss, summed over the sets, that a penalty ten times weaker must save. Few sets cannot tell
+# the penalties apart, so they get the strongest, which is close to choosing the nearest class mean.
+_EVIDENCE = 3.0
 
 
 class Ridge(NamedTuple):
     """A setting of ridge regression on the components, and how well it predicts unseen sets."""
 
+    cost: float  # the cross-entropy, and a charge for a weak penalty
     cross_entropy: float
     penalty: float
     gain: float
@@ -55,9 +59,11 @@ def best_ridge(components: Components, folds: Folds) -> Ridge:
         scores = left_out_scores(components, folds, penalty)
         accuracy = float(np.average(scores.argmax(1) == folds.labels, weights=weights))
         margins = (scores - scores[rows, folds.labels, None]).clip(-100, 2).astype(np.float32)
-        for gain in _GAINS.tolist():
-            loss = np.log(np.exp(gain * margins).sum(1)) @ weights / weights.sum()
-            candidates.append(Ridge(float(loss), penalty, gain, accuracy))
+        charge = _EVIDENCE * float(np.log10(_PENALTIES[-1] / penalty)) / len(rows)
+        for gain in (_GAINS * max(penalty / 2, 1)).tolist():
+            odds = np.exp(np.minimum(gain * margins, 80))
+            loss = float(np.log(odds.sum(1)) @ weights / weights.sum())
+            candidates.append(Ridge(loss + charge, loss, penalty, gain, accuracy))
     return min(candidates)
 
 

@@ -41,7 +41,7 @@ def test_leaving_a_group_out_equals_refitting(rng, groups):
     labels, weights = np.arange(12) % 3, rng.uniform(0.1, 3, 12)
     z = np.float32(rng.normal(size=(12, 4)) + labels[:, None])
     fitted = kernel.Kernel.fit(z, weights, 1.0)
-    components = kernel.Components.of(fitted(z), weights)
+    components = kernel.Components.of(fitted, weights)
     best = validation.best_ridge(components, validation.Folds.of(labels, groups))
 
     gram = rbf_kernel(np.float64(z), gamma=fitted.rate) + 1e6  # the constant is a free intercept
@@ -69,6 +69,7 @@ def test_validation_leaves_whole_groups_out(rng):
     assert (apart["validation_groups"], together["validation_groups"]) == (96, 24)
     assert apart["validation_accuracy"] > 0.95
     assert together["validation_accuracy"] < 0.75
+    assert spdjax.fit(sets).settings["validation_accuracy"] < 0.75  # it finds the copies itself
 
 
 def test_groups_that_leave_nothing_to_validate_on_are_set_aside(problem):

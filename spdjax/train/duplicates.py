@@ -1,0 +1,102 @@
+"""Near-duplicates, such as clips of one video, which must stay on one side of any split."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from spdjax import data
+from spdjax.data.labels import checked_labels
+from spdjax.train import units
+
+_NEAR = 0.25  # of the squared distance between unrelated sets of a class
+_SMALL_GROUP, _FEWEST_GROUPS = 8, 4  # a larger group must leave its class room for this many
+_BLOCK = 4096  # the most sets that are compared with each other
+_CHANNELS = 48  # of a matrix, that are enough to know it again
+
+
+def near_duplicates(sets: data.SetsLike, labels: Any = None) -> Int[np.ndarray, " n"]:
+    """A group number for each set, which it shares with its near-duplicates in its class.
+
+    No class of two sets or more ends as one group. `labels` are by default those of the sets.
+    """
+    sets = data.checked(sets)
+    labels = checked_labels(sets, labels)
+    return group(looks(summaries(sets), labels), labels)
+
+
+def group(vectors: Float[np.ndarray, "n features"], labels: np.ndarray) -> Int[np.ndarray, " n"]:
+    """`near_duplicates`, for sets that are described by `vectors`."""
+    first = np.arange(len(labels))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        for rows in np.array_split(members, -(-len(members) // _BLOCK)):
+            first[rows] = rows[_first_alike(vectors[rows])]
+    return np.unique(first, return_inverse=True)[1]
+
+
+def looks(
+    summaries: Float[np.ndarray, "n ..."], labels: np.ndarray
+) -> Float[np.ndarray, "n features"]:
+    """Vectors that are close for near-duplicates, whatever the units of the features.
+
+    Each class has its own units, so that what sets the classes apart hides no difference in one.
+    """
+    vectors = np.empty((len(summaries), summaries[0].size))
+    for label in np.unique(labels):
+        vectors[labels == label] = _standardised(summaries[labels == label])
+    return vectors
+
+
+def summaries(sets: data.Sets) -> Float[np.ndarray, "n ..."]:
+    """What is compared of each set: its means and variances, or a part of its matrix."""
+    if isinstance(sets, data.ImageSets):
+        return units.means_and_variances(sets).reshape(len(sets), 2, 1, sets.features)
+    step = -(-sets.features // _CHANNELS)
+    return sets.matrices[:, ::step, ::step].astype(float)
+
+
+def _standardised(summaries: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "n features"]:
+    """Summaries in units of their own spread, as vectors."""
+    if summaries.ndim == 4:
+        means, variances = summaries[:, 0, 0], summaries[:, 1, 0]
+        scales = units.scales(
+            units.spread(means, np.ones(len(means))) + variances.mean(0), summaries.dtype
+        )
+        return np.hstack([means * scales, np.sqrt(variances) * scales])
+    scales = units.scales(np.einsum("nii->i", summaries), summaries.dtype)
+    matrices = _unit_norm(summaries * scales * scales[:, None])
+    values, vectors = np.linalg.eigh(matrices.mean(0))
+    whitening = vectors / np.sqrt(np.maximum(values, 1e-6))
+    return _unit_norm(whitening.T @ matrices @ whitening).reshape(len(matrices), -1)
+
+
+def _unit_norm(matrices: Float[np.ndarray, "n d d"]) -> Float[np.ndarray, "n d d"]:
+    norms = np.linalg.norm(matrices, axis=(1, 2), keepdims=True)
+    return matrices / np.where(norms > 0, norms, 1)
+
+
+def _first_alike(vectors: Float[np.ndarray, "n features"]) -> Int[np.ndarray, " n"]:
+    """The first row of each row's group, by average linkage within one class.
+
+    A cluster that holds much of a large class is a kind of set and not a source, so it is not
+    joined whole.
+    """
+    from scipy.cluster.hierarchy import linkage
+
+    n = len(vectors)
+    first = np.arange(n)
+    if n < 3:
+        return first
+    centred = vectors - vectors.mean(0)
+    products = centred @ centred.T
+    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    distances = squares[np.triu_indices(n, 1)].clip(min=0)
+    near = _NEAR * np.median(distances)
+    largest = min(max(_SMALL_GROUP, n // _FEWEST_GROUPS), n - 1)
+    clusters = [[row] for row in range(n)]
+    for left, right, distance, size in linkage(distances, "average"):
+        joined = distance <= near and size <= largest
+        clusters.append(clusters[int(left)] + clusters[int(right)] if joined else [])
+        first[clusters[-1]] = min(clusters[-1], default=0)
+    return first
