@@ -30,16 +30,17 @@ class Decoder:
 
         # An absolute path is never taken for an address, and a playlist may open none either.
         options = {"protocol_whitelist": "file"}
-        self._file = av.open(str(path.absolute()), options=options, metadata_errors="ignore")
+        self._file = av.open(str(path.absolute()), options=options)
         self._stream = stream = _picture_stream(self._file)
         self._codec, self._damage = stream.codec_context, damage
-        check_pixels(stream.width, stream.height)
+        check_pixels(self._codec.width, self._codec.height)
         self._codec.thread_type, self._codec.thread_count = "AUTO", threads
         self._codec.open()
         self._tick = float(stream.time_base)
         self._origin = (self._file.start_time or 0) / av.time_base
         self._may_jump = bool(self._file.format.flags & av.format.Flags.ts_discont.value)
-        self._by_decoding_time = self._file.format.name in _NO_DISPLAY_TIMES and stream.has_b_frames
+        reordered = self._codec.has_b_frames
+        self._by_decoding_time = reordered and self._file.format.name in _NO_DISPLAY_TIMES
         self.period = 1 / float(stream.guessed_rate or stream.average_rate or 25)
         self.start = max((stream.start_time or 0) * self._tick - self._origin, 0.0)
         self.duration = _duration(self._file, stream, self.start, self._origin)
