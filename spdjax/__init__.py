@@ -23,10 +23,12 @@ if TYPE_CHECKING:
         nn,
         optim,
     )
+    from spdjax.archive import Archive
     from spdjax.search import Index, load
     from spdjax.train import SetHasher, fit
 
 __all__ = [
+    "Archive",
     "Index",
     "SetHasher",
     "baselines",
@@ -44,7 +46,13 @@ __all__ = [
     "optim",
 ]
 
-_HOMES = {"Index": "search", "load": "search", "SetHasher": "train", "fit": "train"}
+_HOMES = {
+    "Archive": "archive",
+    "Index": "search",
+    "load": "search",
+    "SetHasher": "train",
+    "fit": "train",
+}
 
 
 def __getattr__(name: str) -> Any:

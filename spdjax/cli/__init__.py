@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from spdjax.cli import parser, process
 from spdjax.report.text import printable
 
+_SKIPPED = 3  # the index was written, but without some files
 _BROKEN_PIPE = 141  # as shells report that signal
 
 
@@ -23,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from spdjax import devices
 
             command = importlib.import_module(f"spdjax.cli.{options.command}")
+        options.owns_process = whole_process
+        if options.command == "index":  # JAX must join the other processes before it is used
+            command.join(options)
         devices.select(options.accelerator)
         record, text = command.run(options)
         print(json.dumps(record) if options.json else text, flush=True)
@@ -38,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(report, file=sys.stderr)
         return process.INTERRUPTED if interrupted else 1
-    return 0
+    return _SKIPPED if options.command in ("index", "update") and record["skipped"] else 0
 
 
 def _one_line(error: BaseException, interrupted: bool) -> str:

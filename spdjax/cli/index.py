@@ -1,50 +1,55 @@
-"""`spdjax index`: encode sets into a searchable index."""
+"""`spdjax index`: make a searchable index of some folders, or add to one."""
 
 import argparse
+import os
+from pathlib import Path
+from typing import Any
 
 import jax
-import numpy as np
 
-from spdjax.cli import inputs
-from spdjax.cli.outputs import Output, Result, counted
+from spdjax import storage
+from spdjax.archive import Team, load_model
+from spdjax.cli import archives
+from spdjax.cli.outputs import Output, Result, counted, refuse_input
+from spdjax.data.finding import is_data
 from spdjax.report.text import printable
-from spdjax.search import Index
+
+
+def join(options: argparse.Namespace) -> None:
+    """Start JAX's distributed runtime, if the options or JAX's own variable ask for it."""
+    address = options.coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS")
+    if not address and (options.processes or options.process_id):
+        raise ValueError("several processes need --coordinator HOST:PORT")
+    if address and not jax.distributed.is_initialized():
+        if options.processes and (options.process_id or 0) >= options.processes:
+            raise ValueError(f"--process-id must be below --processes, {options.processes}")
+        jax.distributed.initialize(
+            address, options.processes, options.process_id, coordinator_bind_address=address
+        )
 
 
 def run(options: argparse.Namespace) -> Result:
-    read = options.data if options.add else [options.model, *options.data]
-    output = Output(options.output, options.add or options.force, read, "--add or --force")
-    model = inputs.load_model(options.model)
-    adding = options.add and output.path.exists()
-    index = inputs.load_index(output.path, mmap=False) if adding else Index(model)
-    if not _equal(index.encoder, model):
-        raise ValueError(
-            f"{output.path} was made with another model, whose codes do not compare with those of "
-            f"{options.model}: give the index itself as the model, or rebuild it with --force"
-        )
-    sets = inputs.load_for(model, options.data)
-    codes = inputs.in_parts(model.encode, sets, "Encoding")
+    first, *others = options.paths
+    has_model = bool(others) and first.is_file() and not is_data(first)
+    paths = others if has_model else options.paths
+    weights = [Path(options.features)] if options.features else []
+    read = [*(paths if options.add else options.paths), *weights]
+    storage.check_writable(options.output)
+    refuse_input(options.output, read)
 
-    names = np.asarray(sets.names).tolist()
-    known = {} if index.labels is None else dict(zip(index.ids, index.labels, strict=True))
-    if sets.labels is not None:  # a set that comes again without a label keeps the one it has
-        pairs = zip(names, sets.labels.astype(str), strict=True)
-        known |= {name: label for name, label in pairs if label}
-    rows = {name: row for row, name in enumerate(names)}  # a set may be given twice
-    updated = index.remove(names)
-    index.add_codes(codes[[*rows.values()]], [*rows], [str(known.get(name, "")) for name in rows])
-    output.write(index.save)
+    model = load_model(first) if has_model else None
+    resuming = archives.opened(options.output, options, model).is_unfinished(paths)
+    Output(options.output, options.add or options.force or resuming, (), "--add or --force")
+    replace = options.force and not resuming
+    existed = options.output.exists() and not replace
+    archive = archives.opened(options.output, options, model, replace)
+    team = (
+        Team(options.owns_process or bool(options.coordinator)) if jax.process_count() > 1 else None
+    )
+    changes = archive.add(paths, team)
 
-    record = {
-        "index": str(output.path),
-        "added": len(rows) - updated,
-        "updated": updated,
-        "sets": len(index),
-    }
-    changes = f": {len(rows) - updated:,} added, {updated:,} updated" if adding else ""
-    return record, f"Wrote {printable(output.path)}, with {counted(len(index), 'set')}{changes}."
-
-
-def _equal(first: object, second: object) -> bool:
-    ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
-    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+    updated = changes.updated + changes.unchanged  # all that it already had
+    record: dict[str, Any] = {"index": str(options.output), "added": changes.added}
+    record |= {"updated": updated, "moved": changes.moved, "sets": changes.sets}
+    text = f"Wrote {printable(options.output)}, with {counted(changes.sets, 'set')}"
+    return archives.result(record, f"{text}{f': {archives.told(changes)}' * existed}.", changes)

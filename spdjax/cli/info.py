@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from spdjax import data
+from spdjax.archive import Archive
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Result
 from spdjax.data.finding import is_data
 from spdjax.report.text import table
 from spdjax.search import Index, load
+from spdjax.search.archives import is_archive
 from spdjax.train import SetHasher
 
 _MOST_LISTED = 20
@@ -21,6 +23,8 @@ _MOST_LISTED = 20
 def run(options: argparse.Namespace) -> Result:
     if is_data(options.path):
         record = _data(inputs.load_sets([options.path], None))
+    elif is_archive(options.path):
+        record = _archive(Archive(options.path)) | {"bytes": options.path.stat().st_size}
     else:
         record = _saved(load(options.path, mmap=True)) | {"bytes": options.path.stat().st_size}
     rows = [(name.replace("_", " "), _readable(value)) for name, value in record.items()]
@@ -34,6 +38,15 @@ def _data(sets: data.Sets) -> dict[str, Any]:
     if sets.is_train is not None:
         record["split"] = {"train": int(sets.is_train.sum()), "test": int((~sets.is_train).sum())}
     return record | {"labels": _counts(sets.labels)}
+
+
+def _archive(archive: Archive) -> dict[str, Any]:
+    archive.check()
+    labels, model = [member.label or "" for member in archive.sets()], archive.model
+    record = {"preprocessing": model.preprocessing and dataclasses.asdict(model.preprocessing)}
+    return (
+        _saved(model) | record | {"kind": "index", "sets": len(labels), "labels": _counts(labels)}
+    )
 
 
 def _saved(saved: Any) -> dict[str, Any]:
@@ -53,7 +66,7 @@ def _saved(saved: Any) -> dict[str, Any]:
     }
 
 
-def _counts(labels: np.ndarray | None) -> dict[str, int]:
+def _counts(labels: Any) -> dict[str, int]:
     return dict(Counter(str(label) for label in (() if labels is None else labels) if label != ""))
 
 

@@ -9,37 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax import data
+from spdjax import archive, data
+from spdjax.cli.outputs import note
 from spdjax.data.layouts import AmbiguousLabels
 from spdjax.data.sources import is_array_file
 from spdjax.progress import track
-from spdjax.report.text import printable
-from spdjax.search import Index, load
 from spdjax.threads import slices
 from spdjax.train import SetHasher
 
 _PART = 1024  # sets between two steps of a progress bar
 
 
-def note(message: str) -> None:
-    """Tell the person at the terminal something that is not part of the result."""
-    print(printable(message), file=sys.stderr)
-
-
 def load_model(path: Path) -> SetHasher:
     """The model in a model file, or inside an index."""
-    saved = load(path)
-    model = saved.encoder if isinstance(saved, Index) else saved
+    model = archive.load_model(path)
     if not isinstance(model, SetHasher):
-        raise ValueError(f"{path} holds no model: make one with 'spdjax train'")
+        raise ValueError(f"{path} holds no trained model: make one with 'spdjax train'")
     return model
-
-
-def load_index(path: Path, mmap: bool) -> Index:
-    index = load(path, mmap=mmap)
-    if not isinstance(index, Index) or not isinstance(index.encoder, SetHasher):
-        raise ValueError(f"{path} is not an index of sets: make one with 'spdjax index'")
-    return index
 
 
 def load_sets(

@@ -1,6 +1,7 @@
 """What commands write, and the guard that keeps them from overwriting anything unasked."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from spdjax.data.finding import is_data
 from spdjax.data.folders import ignore
 from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
 from spdjax.data.sources import has_suffix
+from spdjax.report.text import printable
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people
 
@@ -56,6 +58,11 @@ def refuse_input(path: Path, inputs: Iterable[Path]) -> None:
                     raise ValueError(
                         f"{path} is also an input of this command{alias}: choose another name"
                     )
+
+
+def note(message: str) -> None:
+    """Tell the person at the terminal something that is not part of the result."""
+    print(printable(message), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

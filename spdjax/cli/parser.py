@@ -11,10 +11,12 @@ from spdjax.report.text import printable
 
 _ABOUT = """Classify and search videos and sets of photos.
 
+  spdjax index videos/ -o videos.index
+  spdjax search videos.index excerpt.mp4 --report matches.html
+
   spdjax train clips/ -o model.spdjax
-  spdjax index model.spdjax clips/ -o clips.index
-  spdjax search clips.index query.mp4 -k 10"""
-_DATA = "a folder of sets, a CSV manifest, a video, or a .npy, .npz or .mat file"
+  spdjax classify model.spdjax query.mp4"""
+_DATA = "a folder of sets, a CSV manifest, a video, a picture, or a .npy, .npz or .mat file"
 _MODEL = "a model from 'spdjax train', or an index"
 
 
@@ -27,7 +29,8 @@ def build() -> Parser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = Parser(prog="spdjax", description=_ABOUT, formatter_class=layout)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for configure in (_demo, _train, _index, _search, _classify, _evaluate, _info):
+    archives = _index, _search, _duplicates, _update, _list, _remove
+    for configure in (_demo, *archives, _train, _classify, _evaluate, _info):
         about = inspect.getdoc(configure) or ""
         command = commands.add_parser(
             configure.__name__.removeprefix("_"),
@@ -95,36 +98,93 @@ def _train(parser: Parser) -> None:
 
 
 def _index(parser: Parser) -> None:
-    """Encode sets into a searchable index.
+    """Make a searchable index of videos and photos. It needs no labels.
 
+      spdjax index videos/ -o videos.index
+      spdjax index more/ -o videos.index --add
       spdjax index model.spdjax clips/ -o clips.index
-      spdjax index model.spdjax more/ -o clips.index --add
 
-    The sets need no labels. The index holds the model, and each set's code, path and any label.
+    With a model from 'spdjax train' as the first path, sets of a query's class come first. Bad
+    files and empty folders are skipped and listed, and the exit status is then 3. After an
+    interruption, the same command goes on from there.
     """
     add = parser.add_argument
-    add("model", type=Path, help=_MODEL)
-    add("data", type=Path, nargs="+", help=_DATA)
+    add("paths", type=Path, nargs="+", metavar="[MODEL] DATA", help=_DATA)
     add("-o", "--output", type=Path, required=True, metavar="INDEX", help="the file to write")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument(
         "--add", action="store_true", help="add to the index, and update the sets it already has"
     )
     _add_force(existing)
+    add(
+        "--features",
+        metavar="NAME",
+        help="dinov2-small (the default for pictures), pixels, or a folder of weights",
+    )
+    add = parser.add_argument_group("sharing the files among several processes").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens for the others")
+    add("--processes", type=positive, metavar="N", help="how many there are")
+    add("--process-id", type=whole, metavar="I", help="which one this is, counted from 0")
 
 
 def _search(parser: Parser) -> None:
-    """Find the indexed sets that are nearest to each query.
+    """Find the moments that best match each clip, folder of photos or picture.
 
-      spdjax search clips.index query.mp4 -k 10 --report matches.html
+      spdjax search videos.index excerpt.mp4 still.jpg -k 10 --report matches.html
 
-    A distance is the number of bits in which two codes differ.
+    Copies of the query's own footage come first. A distance runs from 0 to 2 or, in an index with
+    a trained model, is the number of bits in which two codes differ.
     """
     add = parser.add_argument
-    add("index", type=Path, help="an index from 'spdjax index'")
+    _add_index(parser)
     add("query", type=Path, nargs="+", help=_DATA)
-    add("-k", type=positive, default=10, help="sets to list for each query (default: 10)")
+    add("-k", type=positive, default=10, help="matches to list for each query (default: 10)")
     _add_report(parser)
+    _add_weights(parser)
+
+
+def _duplicates(parser: Parser) -> None:
+    """List the groups of indexed sets that are copies of one another.
+
+      spdjax duplicates videos.index --report duplicates.html
+
+    A copy may be re-encoded, shrunk, letterboxed, cropped, mirrored, captioned or trimmed.
+    """
+    _add_index(parser)
+    _add_report(parser)
+
+
+def _update(parser: Parser) -> None:
+    """Bring an index into step with its folders.
+
+      spdjax update videos.index
+
+    Only new and changed files are read. Deleted ones are dropped, and moved ones are followed. If
+    a folder is missing as a whole, nothing is changed.
+    """
+    _add_index(parser)
+    _add_weights(parser)
+
+
+def _list(parser: Parser) -> None:
+    """Name the sets in an index.
+
+    spdjax list videos.index
+    """
+    _add_index(parser)
+
+
+def _remove(parser: Parser) -> None:
+    """Drop sets from an index, and leave their files alone.
+
+      spdjax remove videos.index videos/a.mp4 videos/2019/
+
+    A folder that was indexed is no longer followed once it is removed.
+    """
+    _add_index(parser)
+    parser.add_argument(
+        "names", nargs="+", metavar="PATH", help="a set's name, or a folder of sets"
+    )
 
 
 def _classify(parser: Parser) -> None:
@@ -162,6 +222,14 @@ def _info(parser: Parser) -> None:
     Data is read in full, so this also finds damaged files.
     """
     parser.add_argument("path", type=Path, help=f"a model, an index, {_DATA}")
+
+
+def _add_index(parser: Parser) -> None:
+    parser.add_argument("index", type=Path, help="an index from 'spdjax index'")
+
+
+def _add_weights(parser: Parser) -> None:
+    parser.add_argument("--features", metavar="FOLDER", help="where the network's weights now are")
 
 
 def _add_force(parser: Any) -> None:

@@ -1,42 +1,41 @@
-"""`spdjax search`: find the indexed sets that are nearest to each query."""
+"""`spdjax search`: find the moments that best match each query."""
 
 import argparse
-from typing import Any
 
-from spdjax.cli import inputs
-from spdjax.cli.outputs import Output, Result, counted
-from spdjax.report.page import write_search
-from spdjax.report.rankings import Ranking, items, rank
-from spdjax.report.text import printable, shortened, table
+from spdjax.archive import Answer
+from spdjax.cli import archives
+from spdjax.cli.outputs import Result, counted
+from spdjax.report.text import moment, printable, shortened, table
 
 
 def run(options: argparse.Namespace) -> Result:
-    page = options.report and Output(options.report, options.force, [options.index, *options.query])
-    index = inputs.load_index(options.index, mmap=True)
-    if not len(index):
-        raise ValueError(f"{options.index} is empty: fill it with 'spdjax index --add'")
-    model: Any = index.encoder
-    queries = inputs.load_for(model, options.query)
-    codes = inputs.in_parts(model.encode, queries, "Searching")
-    rankings = rank(index, items(queries), codes, options.k)
+    archive = archives.opened(options.index, options)
+    page = archives.report(options, archive, *options.query)
+    answers = archive.search(options.query, options.k)
     if page:
-        summary = f"{options.index.name}: {counted(len(index), 'set')}, in {model.bits}-bit codes."
-        page.write(lambda path: write_search(path, rankings, queries, summary))
+        from spdjax.report.matches import write_search
+
+        summary = f"{options.index.name}: {counted(len(archive), 'set')}."
+        page.write(lambda path: write_search(path, answers, summary, archive.model.preprocessing))
     results = [
-        {"query": query.name, "label": query.label, "matches": [m._asdict() for m in matches]}
-        for query, matches, _ in rankings
+        {"query": each.query, "label": each.label, "matches": [m._asdict() for m in each.matches]}
+        for each in answers
     ]
-    return {"results": results}, "\n\n".join(map(_listing, rankings))
+    return {"results": results}, "\n\n".join(map(_listing, answers))
 
 
-def _listing(ranking: Ranking) -> str:
-    header: list[Any] = ["rank", "distance", "label", "set"]
-    rows = [
-        [place, match.distance, match.label or "", shortened(match.name)]
-        for place, match in enumerate(ranking.matches, 1)
-    ]
-    if not any(match.label for match in ranking.matches):
-        for row in (header, *rows):
-            del row[2]
-    query = printable(shortened(ranking.query.name))
-    return f"Nearest to {query}:\n{table(rows, header)}"
+def _listing(answer: Answer) -> str:
+    matches = answer.matches
+    columns = {
+        "rank": [str(place + 1) for place in range(len(matches))],
+        "distance": [
+            f"{m.distance:{'.3f' if isinstance(m.distance, float) else ''}}" for m in matches
+        ],
+        "copy": ["yes" * match.copy for match in matches],
+        "moment": [moment(match.start, match.end) for match in matches],
+        "label": [match.label or "" for match in matches],
+        "set": [shortened(match.name) for match in matches],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cells)}
+    rows = zip(*shown.values(), strict=True)
+    return f"Nearest to {printable(shortened(answer.query))}:\n{table(rows, list(shown))}"

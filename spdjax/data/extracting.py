@@ -27,7 +27,7 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
     width, device, abandoned = extractor.network.width, devices.current(), threading.Event()
 
     def pool(item: Item, name: str) -> PatchSet:
-        item = _pictures(item, name) if is_stored(item) else item
+        item = pictures_in(item, name) if is_stored(item) else item
         contents = patches.fingerprint(item)
         chunks = patches.chunks(
             item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
@@ -46,7 +46,7 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
     return PatchSets.joined(tracked, count, width, **found.columns, preprocessing=extractor)
 
 
-def _pictures(item: Item, name: str) -> np.ndarray:
+def pictures_in(item: Item, name: str) -> np.ndarray:
     if not holds_pictures(array := stored_array(item)):
         raise ValueError(
             f"{name} holds {array.dtype} of shape {array.shape}, but a pretrained network reads "

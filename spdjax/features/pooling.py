@@ -50,10 +50,12 @@ def change(
     return _ridged_moment(*_weighted_rows(steps, each), ridge)
 
 
-def central_weights(rows: int, columns: int) -> Float[np.ndarray, " rows*columns"]:
+def central_weights(
+    rows: int, columns: int, focus: float = _FOCUS
+) -> Float[np.ndarray, " rows*columns"]:
     """Weights for a grid of patches that fall away from the centre, where subjects tend to be."""
     down, across = ((2 * np.arange(count) + 1) / count - 1 for count in (rows, columns))
-    return np.exp(-(down[:, None] ** 2 + across**2) / (2 * _FOCUS**2), dtype=np.float32).ravel()
+    return np.exp(-(down[:, None] ** 2 + across**2) / (2 * focus**2), dtype=np.float32).ravel()
 
 
 class AppearancePool(flax.linen.Module):

@@ -2,27 +2,27 @@
 
 import base64
 import functools
-from collections.abc import Sequence
 from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
-from spdjax import data, storage
+from spdjax import storage
 from spdjax.report.evaluation import Evaluation
 from spdjax.report.plots import charts
-from spdjax.report.rankings import Ranking
 from spdjax.report.text import printable, shortened
 from spdjax.report.thumbnails import Thumbnails
 
-_MOST_QUERIES, _MOST_MATCHES = 100, 20
+_MOST_MATCHES = 20
 
 
 def write_evaluation(path: storage.PathLike, evaluation: Evaluation, summary: str) -> None:
     """Write the figures and charts of an evaluation, and some of its queries."""
     known = [sets for sets in (evaluation.queries, evaluation.database) if sets is not None]
-    _write(
+    render(
         path,
-        Thumbnails(known, None),
+        "page.html",
+        thumbnail=functools.cache(Thumbnails(known, None)),
+        most_matches=_MOST_MATCHES,
         title="Evaluation",
         summary=summary,
         figures=evaluation.figures(),
@@ -35,24 +35,8 @@ def write_evaluation(path: storage.PathLike, evaluation: Evaluation, summary: st
     )
 
 
-def write_search(
-    path: storage.PathLike, rankings: Sequence[Ranking], queries: data.Sets, summary: str
-) -> None:
-    """Write each query beside its nearest sets, whose pictures are read from their files."""
-    cut = len(rankings) > _MOST_QUERIES or len(rankings[0].matches) > _MOST_MATCHES
-    limit = f" Up to {_MOST_QUERIES} queries and {_MOST_MATCHES} sets for each are shown."
-    _write(
-        path,
-        Thumbnails([queries], queries.preprocessing),
-        title="Search",
-        summary=summary,
-        rankings=rankings[:_MOST_QUERIES],
-        selection="Where labels are known, ✓ marks the query's own class, and ✗ another."
-        + limit * cut,
-    )
-
-
-def _write(path: storage.PathLike, thumbnails: Thumbnails, **contents: Any) -> None:
+def render(path: storage.PathLike, template: str, **contents: Any) -> None:
+    """Fill in one of this package's templates. Every value is written as text."""
     import jinja2
 
     def as_text(value: Any) -> Any:
@@ -64,9 +48,7 @@ def _write(path: storage.PathLike, thumbnails: Thumbnails, **contents: Any) -> N
         "shortened": shortened,
         "tail": lambda name: PurePath(*PurePath(name).parts[-2:]),
     }
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    page = environment.from_string(template).render(
-        thumbnail=functools.cache(thumbnails), most_matches=_MOST_MATCHES, **contents
-    )
+    source = resources.files(__package__).joinpath(template).read_text("utf-8")
+    page = environment.from_string(source).render(**contents)
     with storage.replacing(path) as scratch:
         scratch.write_text(page, "utf-8")

@@ -20,6 +20,19 @@ def shortened(name: object) -> str:
     return str(name).removeprefix(f"{Path.cwd()}{os.sep}")
 
 
+def moment(start: float | None, end: float | None) -> str:
+    """A span of seconds as a player shows it, such as "1:05.5–1:09.0". No span gives ""."""
+    if start is None or end is None:
+        return ""
+
+    def clock(seconds: float) -> str:
+        minutes, tenths = divmod(round(10 * seconds), 600)
+        larger = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+        return f"{larger}:{tenths / 10:04.1f}"
+
+    return f"{clock(start)}–{clock(end)}"
+
+
 def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
     """Aligned columns, which are never cut or folded, so that paths can be copied."""
     from rich.cells import cell_len

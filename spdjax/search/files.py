@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from spdjax import storage
+from spdjax.search import archives
 from spdjax.search.catalog import Catalog
 from spdjax.search.engine import Engine
 
@@ -36,11 +37,17 @@ class Files:
         """The encoder, this process's share of the items, and the next default id."""
         engine, own = self._engine, self._engine.own_file(path)
         self._read = {Path(own or path).resolve(): storage.version(own or path)}
-        saved, contents = storage.load_unchecked(own or path, SavedIndex)
-        contents.check_all(but=saved.columns.values())
+        if archives.is_archive(own or path):
+            index, check = archives.opened(own or path).to_index(), None
+            columns = {"codes": index.codes, "ids": index.ids, "labels": index.labels}
+            saved = SavedIndex(index.encoder, columns, 0)
+        else:
+            saved, contents = storage.load_unchecked(own or path, SavedIndex)
+            contents.check_all(but=saved.columns.values())
+            check = contents.check
         shares, share = (engine.shares, engine.share) if own is None else (1, 0)
         columns = {name: np.array_split(x, shares)[share] for name, x in saved.columns.items()}
-        catalog = Catalog(columns, check=contents.check)
+        catalog = Catalog(columns, check=check)
         if mmap:
             return saved.encoder, catalog, saved.next_id
         encoder, columns = jax.tree.map(_in_memory, (saved.encoder, catalog.columns))
@@ -55,7 +62,10 @@ class Files:
                     f"{path} has changed since this index was loaded from it, and is left as it "
                     "is: save under another name, or make the change inside Index.editing"
                 )
-            saved.save(own)
+            if read and own.exists() and archives.is_archive(own):  # so it keeps its moments
+                archives.opened(own)._write_back(saved.columns)
+            else:
+                saved.save(own)
             if read:
                 self._read = {own: storage.version(own)}
 

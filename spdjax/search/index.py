@@ -14,7 +14,7 @@ from spdjax import storage
 from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Scannable
-from spdjax.search import neighbors
+from spdjax.search import archives, neighbors
 from spdjax.search.batches import batches, encoded
 from spdjax.search.catalog import Catalog, as_column, as_ids
 from spdjax.search.engine import Engine
@@ -212,6 +212,10 @@ class Index:
 
 def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:
     """Read a saved model, encoder or index. Given a `kind`, anything else is an error."""
+    if archives.is_archive(path):
+        if not issubclass(Index, kind):
+            raise ValueError(f"{path} holds an index, not a {kind.__name__}")
+        return Index.load(path)
     saved: Any = storage.load_unchecked(path, SavedIndex if kind is Index else kind)[0]
     if isinstance(saved, SavedIndex):
         return Index.load(path, mmap=mmap)

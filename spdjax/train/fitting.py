@@ -11,6 +11,7 @@ from jax.sharding import AxisType, Mesh
 from numpy.typing import ArrayLike
 
 from spdjax import data, forks, linalg
+from spdjax.archive.hasher import SketchHasher, lacks_labels
 from spdjax.progress import spinner
 from spdjax.storage import PathLike
 from spdjax.train import loop
@@ -47,8 +48,11 @@ def fit(
     checkpoint: PathLike | None = None,
     mesh: Mesh | None = None,
     **settings: Any,
-) -> SetHasher:
-    """Train a hasher on labelled sets.
+) -> Any:
+    """Train a `SetHasher` on labelled sets.
+
+    Sets with no labels give a `SketchHasher`, which is the encoder of an `Archive`. It takes only
+    `features`, `bits`, `seed` and `progress`.
 
     Args:
         sets: `ImageSets`, `Matrices`, or an array of SPD matrices (n, d, d).
@@ -70,9 +74,13 @@ def fit(
         **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
     """
     forks.require_jax()
-    sets = data.as_sets(sets)
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    for_labels = labels, sample_weight, groups, dims, epochs, checkpoint, mesh
+    plain = recipe == "default" and settings.keys() <= {"features"}
+    if plain and all(each is None for each in for_labels) and lacks_labels(sets):
+        return SketchHasher.fit(sets, bits=bits, seed=seed, progress=progress, **settings)
+    sets = data.as_sets(sets)
     if sets.features > _MOST_FEATURES:
         raise ValueError(
             f"training takes at most {_MOST_FEATURES:,} features, but these sets have "

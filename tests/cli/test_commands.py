@@ -12,6 +12,8 @@ from spdjax.cli import inputs, main, splits
 from spdjax.cli.demo import digit_sets
 from spdjax.cli.outputs import Output
 
+ARCHIVE_COMMANDS = "index", "search", "duplicates", "update", "list", "remove"
+
 
 def test_search_equals_brute_force_on_the_models_codes(command, built):
     model = spdjax.load(built / "model")
@@ -19,15 +21,13 @@ def test_search_equals_brute_force_on_the_models_codes(command, built):
     sets, query = (data.load(built / name, model.preprocessing) for name in ("clips", "query.mp4"))
     distances = np.unpackbits(model.encode(sets) ^ model.encode(query), -1).sum(-1)
     (result,) = command.json("search", built / "index", built / "query.mp4", "-k", 99)["results"]
-    assert result["matches"] == [
-        {"name": sets.names[row], "label": sets.labels[row], "distance": distances[row]}
-        for row in np.argsort(distances, kind="stable")
-    ]
+    found = [(match["distance"], match["name"], match["label"]) for match in result["matches"]]
+    assert sorted(found) == sorted(zip(distances, sets.names, sets.labels, strict=True))
+    assert [distance for distance, _, _ in found] == sorted(distances)
     assert [match["label"] for match in result["matches"][:8]] == ["side"] * 8
 
 
-def test_search_lists_and_reports(command, built, monkeypatch):
-    monkeypatch.setattr(inputs, "_PART", 1)
+def test_search_lists_and_reports(command, built):
     queries = built / "query.mp4", built / "clips" / "down" / "0.mp4"
     text = command.text("search", built / "index", *queries, "-k", 9, "--report", "page.html")
     assert (text.count("Nearest to"), text.count("/clips/")) == (2, 19)
@@ -36,7 +36,8 @@ def test_search_lists_and_reports(command, built, monkeypatch):
     assert (page.count('"set right"'), page.count('"set wrong"')) == (8, 1)
 
 
-def test_classify_with_a_model_or_an_index(command, built):
+def test_classify_with_a_model_or_an_index(command, built, monkeypatch):
+    monkeypatch.setattr(inputs, "_PART", 5)
     (result,) = command.json("classify", built / "model", built / "query.mp4")["results"]
     assert result["label"] == "side" and 0.5 < result["probability"] <= 1
     lines = command.text("classify", built / "index", built / "clips").splitlines()
@@ -118,7 +119,7 @@ def test_nothing_is_overwritten_unasked(command, built, training):
     ):
         assert "mine already exists" in command.error(*arguments, "mine")
     assert "not a spdjax file" in command.error(
-        "index", built / "model", "x", "-o", "mine", "--add"
+        "index", built / "model", built / "query.mp4", "-o", "mine", "--add"
     )
     assert Path("mine").read_text() == "precious"
     command.text("index", built / "model", built / "query.mp4", "-o", "mine", "--force")
@@ -210,7 +211,7 @@ def test_info(command, built):
 
 
 @pytest.mark.parametrize(
-    "name", ["demo", "train", "index", "search", "classify", "evaluate", "info"]
+    "name", ["demo", "train", "classify", "evaluate", "info", *ARCHIVE_COMMANDS]
 )
 def test_help_and_usage_errors(capsys, name):
     with pytest.raises(SystemExit, match="0"):

@@ -8,8 +8,10 @@ import pytest
 from PIL import Image
 
 from spdjax import data, metrics
+from spdjax.archive import Answer, Match
 from spdjax.report.evaluation import Evaluation
-from spdjax.report.page import write_evaluation, write_search
+from spdjax.report.matches import write_search
+from spdjax.report.page import write_evaluation
 from spdjax.report.rankings import Item, Ranking
 from spdjax.report.text import printable
 from spdjax.report.thumbnails import Thumbnails
@@ -57,9 +59,9 @@ def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
     assert "$\\frac{$ {{…" in "".join(confusion.itertext())
 
 
-def test_a_set_whose_files_are_gone_keeps_its_place(tmp_path, sets):
-    ranking = Ranking(Item(AWKWARD[0]), [Item(str(tmp_path / "gone.mp4"), None, 7)])
-    write_search(tmp_path / "page.html", [ranking], sets, "")
+def test_a_set_whose_files_are_gone_keeps_its_place(tmp_path):
+    match = Match(str(tmp_path / "gone.mp4"), None, 7, 1.0, 5.0, False)
+    write_search(tmp_path / "page.html", [Answer(AWKWARD[0], None, None, None, [match])], "", None)
     text = Page(tmp_path / "page.html").text
     assert "file not found" in text and "gone.mp4" in text and "distance 7" in text
 

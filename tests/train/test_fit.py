@@ -145,7 +145,7 @@ def test_spdnet_has_features_but_no_codes(problem):
     ("arguments", "message"),
     [
         ({"labels": [0, 1]}, r"3 sets.*\(2,\)"),
-        ({"labels": None}, "no labels"),
+        ({"labels": None, "epochs": 1}, "no labels"),
         ({"labels": [0, np.nan, 1]}, "set 1 has no label"),
         ({"labels": [0, "a", 1]}, "set 1 has label 'a'"),
         ({"labels": [7, 7, 7]}, "2 classes"),

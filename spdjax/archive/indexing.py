@@ -1,0 +1,126 @@
+"""Read sets into an archive, and save the work every few seconds."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+import numpy as np
+
+from spdjax import storage
+from spdjax.archive import plans, scanning
+from spdjax.archive.catalogue import Catalogue
+from spdjax.archive.file import File
+from spdjax.archive.jobs import Job
+from spdjax.archive.listing import Listed, Skipped
+from spdjax.archive.pages import Entry
+from spdjax.archive.reading import read
+from spdjax.data.sources import Note
+from spdjax.progress import track
+
+SAVE_EVERY = 15.0  # seconds
+
+
+class Run:
+    """One `add` or `update`. `building` marks the archive as unfinished until the run ends."""
+
+    def __init__(self, file: File, building: list[str], note: Note | None, progress: bool) -> None:
+        self._file, self._building, self._note, self._progress = file, building, note, progress
+        self.added = 0  # windows
+        self.skipped: list[Skipped] = []
+
+    def index(self, unread: list[Listed]) -> None:
+        """Read and save these sets. A video that an earlier run left half read is resumed."""
+        jobs = [*map(Job, unread)]
+        if jobs and self._file.exists():
+            with self._file.reading() as catalogue:
+                for job in jobs:
+                    _resume(job, catalogue)
+        for _ in track(self._saving(jobs), "Indexing", self._progress and bool(jobs), len(jobs)):
+            pass
+
+    def _saving(self, jobs: list[Job]) -> Iterator[Job]:
+        """Yield each job as it ends."""
+        unsaved, due = dict.fromkeys(jobs, False), time.monotonic() + SAVE_EVERY
+        try:
+            with closing(read(self._file.model, jobs, self._note, storing=True)) as steps:
+                for ended in steps:
+                    unsaved |= dict.fromkeys(ended, True)
+                    yield from ended
+                    if time.monotonic() > due:
+                        self._save(unsaved)
+                        due = time.monotonic() + SAVE_EVERY
+        except KeyboardInterrupt:
+            with suppress(OSError):
+                self._save(unsaved)
+            raise
+        self._save(unsaved)
+
+    def _save(self, unsaved: dict[Job, bool]) -> None:
+        """Save the jobs that have ended, which leave `unsaved`, and drafts of the others."""
+        ended = [job for job, has_ended in unsaved.items() if has_ended]
+        drafts = [job for job, has_ended in unsaved.items() if not has_ended and job.is_draft]
+        whole = [job for job in ended if not job.error]
+        if whole or drafts or (ended and self._file.exists()):
+            with self._file.writing() as catalogue:
+                catalogue.head.building = self._building or catalogue.head.building
+                for job in drafts:
+                    _draft(job, catalogue)
+                for job in ended:
+                    discard_draft(job.listed.path, catalogue)
+                self.added += _replace(ended, catalogue)
+                scanning.learn_if_due(catalogue, self.added)
+        self.skipped += [Skipped(job.listed.path, job.reason) for job in ended if job.error]
+        for job in ended:
+            del unsaved[job]
+            job.pieces.clear()
+
+
+def _replace(jobs: list[Job], catalogue: Catalogue) -> int:
+    """Put the jobs' sets in the place of those at their paths, and count the new windows."""
+    paths, labels = {job.listed.path for job in jobs}, {}
+
+    def drop(entry: Entry) -> Entry | None:
+        if catalogue.path(entry) not in paths:
+            return entry
+        labels[catalogue.name(entry)] = entry.label
+        return None
+
+    catalogue.revise(drop)
+    entries, counts, pieces = [], [], []
+    for job in (job for job in jobs if not job.error):
+        shared = plans.placed(Entry("", "", "", "", *job.identity), job.listed, catalogue)
+        for part, label, count in job.sets:
+            label = shared.label or label or labels.get(job.listed.path + part, "")
+            entries.append(shared._replace(part=part, label=label))
+            counts.append(count)
+        pieces += job.pieces
+    if not entries:
+        return 0
+    windows, model_codes = map(np.concatenate, zip(*pieces, strict=True))
+    short_codes = scanning.short_codes(catalogue.scanner, windows)
+    catalogue.append(entries, np.array(counts), windows, model_codes, short_codes)
+    return len(windows)
+
+
+def _draft(job: Job, catalogue: Catalogue) -> None:
+    """Save the pieces of a half-read video that its draft lacks."""
+    path, drafts = job.listed.path, catalogue.head.drafts
+    if path not in drafts or drafts[path][0] != job.identity.digest:
+        discard_draft(path, catalogue)
+        drafts[path] = [job.identity.digest, []]
+    keys = drafts[path][1]
+    for windows, codes in job.pieces[len(keys) :]:
+        catalogue.head.window_type = windows.dtype.descr
+        keys.append(catalogue.keep([storage.dumps([windows.view(np.uint8), codes])]))
+
+
+def _resume(job: Job, catalogue: Catalogue) -> None:
+    job.drafted, keys = catalogue.head.drafts.get(job.listed.path, ("", []))
+    for key in keys:
+        windows, codes = storage.loads(catalogue.store.get(key), list)
+        job.pieces.append((windows.view(catalogue.window_type), codes))
+
+
+def discard_draft(path: str, catalogue: Catalogue) -> None:
+    for key in catalogue.head.drafts.pop(path, ("", []))[1]:
+        catalogue.store.delete(key)

@@ -1,0 +1,40 @@
+"""The reading of one file or folder, which another thread can save while it is under way."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from spdjax.archive.identity import Identity
+from spdjax.archive.listing import Listed
+
+
+@dataclass(eq=False)
+class Job:
+    listed: Listed
+    identity: Identity = field(default=Identity("", "", ""))
+    drafted: str = ""  # the digest of the file from which an earlier run read `pieces`
+    # Consecutive windows: their long codes, and their codes by the trained model.
+    pieces: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    sets: list[tuple[str, str, int]] = field(default_factory=list)  # part, label and windows
+    error: Exception | None = None
+
+    def begin(self, identity: Identity) -> None:
+        if identity.digest != self.drafted:
+            self.pieces.clear()
+        self.identity = identity
+
+    @property
+    def count(self) -> int:
+        return sum(len(windows) for windows, _ in self.pieces)
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it is partway through a video, and so has work that could be resumed."""
+        timed = self.pieces and np.isfinite(self.pieces[0][0]["start"][0])
+        return bool(timed and self.identity.digest)
+
+    @property
+    def reason(self) -> str:
+        """The error, without the name of the file."""
+        message = getattr(self.error, "strerror", None) or str(self.error)
+        return message.removeprefix(f"cannot read {self.listed.path}: ")

@@ -1,0 +1,187 @@
+"""Match a query's windows with an archive's, and merge neighbouring windows into moments.
+
+A query is cut into passages of a few windows. A passage is laid along a set at every shift at
+which the shorter of the two fits wholly inside the longer, and each such alignment scores the mean
+of its pairs of windows.
+"""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int, UInt8
+
+from spdjax import sketches
+from spdjax.archive import scanning
+from spdjax.archive.catalogue import Catalogue
+from spdjax.distances import Hamming, Lookup
+from spdjax.search import host
+
+PASSAGE = 4  # windows, or about ten seconds
+_SHORTLIST = 256  # the windows, and the further sets, that a scan passes on
+_CENTRE_SAMPLE = 1024  # windows
+_MOST_MOMENTS = 3  # listed for one set, if it holds the query's footage several times
+_JOINED = 2.0  # seconds; copied moments nearer than this are one
+
+
+class Hit(NamedTuple):
+    """A moment of a set. Hits sort from the best to the worst."""
+
+    order: float
+    set: int
+    distance: float  # from 0 to 1, and below `sketches.COPY` for a copy
+    bits: int  # in which the trained model's codes differ
+    start: float
+    end: float
+
+    @property
+    def copy(self) -> bool:
+        return self.distance < sketches.COPY
+
+
+class Matcher:
+    """Matches queries with the windows of a catalogue, which it knows by their rows."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue, self.keys = catalogue, catalogue.keys()
+        self.counts = catalogue.column("counts")
+        self.offsets = np.concatenate([[0], self.counts.cumsum()])
+        self.model_codes = catalogue.column("model_codes")
+        self._held: tuple[np.ndarray, sketches.Candidates] | None = None
+
+    @cached_property
+    def short_codes(self) -> UInt8[np.ndarray, "windows bytes"]:
+        return self.catalogue.column("short_codes")
+
+    def sets_of(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        return np.searchsorted(self.offsets, rows, "right") - 1
+
+    def best(self, query: np.ndarray, codes: UInt8[np.ndarray, "windows _"], k: int) -> list[Hit]:
+        """The `k` best moments, for a query's unrounded long codes and its model's codes."""
+        hits = []
+        for passage in passages(len(query)):
+            rows = self._shortlist(query[passage], codes[passage], k)
+            hits += self.hits(query[passage], codes[passage], rows, k)
+        return merged(hits)[:k]
+
+    def hits(
+        self, query: np.ndarray, codes: np.ndarray | None, rows: np.ndarray, k: int
+    ) -> list[Hit]:
+        """The best moments among ascending `rows` for one passage. With no `codes`, only copies."""
+        sets, count = self.sets_of(rows), len(query)
+        # Pairs of windows with one number are in one set, at one shift.
+        numbers = (rows + sets * 2 * count - np.arange(count)[:, None]).ravel()
+        numbers, first, alignment, pairs = np.unique(numbers, True, True, True)
+        of_set = sets[first % len(rows)]
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return (
+                np.bincount(alignment, np.broadcast_to(values, (count, len(rows))).ravel()) / pairs
+            )
+
+        known = self.keys[rows] > 0  # the sets from a plain index have no long codes
+        sameness, likeness = np.zeros((2, count, len(rows)), np.float32)
+        whole, shared = np.full((2, count, len(rows), 2), np.nan)  # starts and ends
+        if known.any():
+            candidates = self.candidates(rows[known])
+            theirs = candidates.long_codes
+            whole[:, known] = np.stack([theirs["start"], theirs["end"]], -1)
+            sameness[:, known], shared[:, known] = sketches.sameness(
+                sketches.rounded(query), theirs
+            )
+            if codes is not None:
+                likeness[:, known] = candidates.likeness(query)
+        distances = sketches.distance(mean(sameness), mean(likeness))
+        bits = np.zeros(len(pairs), int)
+        if codes is not None and codes.shape[1]:
+            bits = np.rint(mean(host.distances(Hamming(codes), self.model_codes[rows]))).astype(int)
+        copies = distances < sketches.COPY
+        orders = distances + bits * ~copies
+        valid = (pairs == np.minimum(self.counts[of_set], count)) & (copies | (codes is not None))
+
+        # Neighbouring alignments that are all copies are one moment, and so is the rest of a set.
+        apart = np.diff(numbers, prepend=numbers[0]) > 1
+        moments = np.where(copies, np.cumsum(apart | ~copies) + len(self.counts), of_set)
+        ranked = np.flatnonzero(valid)[np.argsort(orders[valid], kind="stable")]
+        chosen = ranked[np.sort(np.unique(moments[ranked], return_index=True)[1])]
+        found = []
+        for a in chosen[np.isin(of_set[chosen], list(dict.fromkeys(of_set[chosen].tolist()))[:k])]:
+            own = (shared if copies[a] else whole).reshape(-1, 2)[alignment == a]
+            span = np.clip([own.min(), own.max()], 0, whole[0, sets == of_set[a]].max())
+            hit = float(orders[a]), int(of_set[a]), float(distances[a]), int(bits[a])
+            found.append(Hit(*hit, *span.tolist()))
+        return found
+
+    def around(self, rows: Int[np.ndarray, " n"], count: int) -> Int[np.ndarray, " _"]:
+        """The rows, and their neighbours that a passage of `count` windows could also cover."""
+        sets = self.sets_of(rows)
+        near = rows + np.arange(-(reach := max(count - 1, 1)), reach + 1)[:, None]
+        return np.unique(np.clip(near, self.offsets[sets], self.offsets[sets + 1] - 1))
+
+    def _shortlist(self, query: np.ndarray, codes: np.ndarray, k: int) -> Int[np.ndarray, " _"]:
+        if len(self.keys) <= scanning.FEW:
+            return np.arange(len(self.keys))
+        middle = slice(len(query) // 2, len(query) // 2 + 1)
+        rows = (
+            [self._nearest(Hamming(codes[middle]), self.model_codes, k)] if codes.shape[1] else []
+        )
+        if scanner := self.catalogue.scanner:
+            rows.append(self._nearest(scanner.query(query[middle]), self.short_codes, k))
+        else:  # nearly all sets came from a plain index
+            rows.append(np.flatnonzero(self.keys))
+        return self.around(np.concatenate(rows), len(query))
+
+    def _nearest(self, query: Hamming | Lookup, codes: np.ndarray, k: int) -> Int[np.ndarray, " _"]:
+        """The nearest windows and, as one long video may hold them all, the nearest sets' best."""
+        distances = host.distances(query, codes)[0]
+        sets = _least(np.minimum.reduceat(distances, self.offsets[:-1]), max(_SHORTLIST, 2 * k))
+        starts, stops = self.offsets[sets], self.offsets[sets + 1]
+        best = [
+            start + distances[start:stop].argmin()
+            for start, stop in zip(starts, stops, strict=True)
+        ]
+        return np.concatenate([_least(distances, _SHORTLIST), best])
+
+    def candidates(self, rows: Int[np.ndarray, " n"]) -> sketches.Candidates:
+        """The long codes of some rows. They are kept, since a small archive's are always wanted."""
+        if self._held is None or not np.array_equal(self._held[0], rows):
+            self._held = (
+                rows,
+                sketches.Candidates(self.catalogue.windows(self.keys[rows]), lambda: self._centre),
+            )
+        return self._held[1]
+
+    @cached_property
+    def _centre(self) -> dict[str, np.ndarray]:
+        most = scanning.FEW if len(self.keys) <= scanning.FEW else _CENTRE_SAMPLE
+        return sketches.centre_of(self.catalogue.windows(scanning.spread(self.keys, most)))
+
+
+def passages(windows: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(windows), -(-windows // PASSAGE))
+
+
+def merged(hits: list[Hit]) -> list[Hit]:
+    """The hits of several passages, best first: a set's copied moments, or else its best one."""
+    by_set: dict[int, list[Hit]] = defaultdict(list)
+    for hit in hits:
+        by_set[hit.set].append(hit)
+    listed = []
+    for own in by_set.values():
+        moments: list[Hit] = []
+        for hit in sorted((hit for hit in own if hit.copy), key=lambda hit: hit.start):
+            if moments and not hit.start > moments[-1].end + _JOINED:
+                last = moments.pop()
+                hit = min(last, hit)._replace(start=last.start, end=max(last.end, hit.end))
+            moments.append(hit)
+        listed += sorted(moments)[:_MOST_MOMENTS] or [min(own)]
+    return sorted(listed)
+
+
+def _least(values: np.ndarray, count: int) -> Int[np.ndarray, " _"]:
+    """The places of the `count` least values. Of equal ones, the earliest are taken."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    within = np.flatnonzero(values <= np.partition(values, count - 1)[count - 1])
+    return within[np.argsort(values[within], kind="stable")[:count]]

@@ -1,0 +1,90 @@
+"""What an archive reads its files with: a trained model, or a `Sketcher` where there is none."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+
+from spdjax import data
+from spdjax.archive.listing import Listed, Skipped, nothing_to_index
+from spdjax.data.conforming import load_as
+from spdjax.data.sources import is_stored
+from spdjax.features import Extractor
+from spdjax.storage import PathLike, Record
+
+PIXELS = "pixels"
+
+
+class Sketcher(Record, tag="spdjax/Sketcher"):
+    """How files are read when there is no trained model."""
+
+    preprocessing: Extractor | data.Preprocessing
+    width: int | None = struct.field(pytree_node=False)  # a frame's features, if no network is used
+
+
+def untrained(found: list[Listed], skipped: list[Skipped], features: PathLike | None) -> Sketcher:
+    """The way to read these sets. By default it is a pretrained network, unless all are arrays."""
+    if not found:
+        raise nothing_to_index(skipped)
+    if features not in (None, PIXELS):
+        return Sketcher(Extractor.of(features), None)  # type: ignore[arg-type]
+    if features is None and not all(is_stored(listed.source) for listed in found):
+        return Sketcher(Extractor.of(), None)
+    errors = []
+    for listed in found:
+        try:
+            sets = load_as(None, None, [listed.one_set_unless_alone])
+            return Sketcher(sets.preprocessing, sets.features)
+        except (OSError, ValueError) as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def is_trained(model: Any) -> bool:
+    return hasattr(model, "classes")
+
+
+def codes_without_training(model: Sketcher, long_codes: np.ndarray) -> np.ndarray:
+    """Codes of no width, or those of a `SketchHasher`, as a plain index of one has."""
+    scanner = getattr(model, "scanner", None)
+    return scanner.encode(long_codes) if scanner else np.zeros((len(long_codes), 0), np.uint8)
+
+
+def is_usable(model: Any) -> bool:
+    """Whether an archive can be read with this saved object."""
+    return is_trained(model) or isinstance(model, Sketcher)
+
+
+def width(model: Any) -> int | None:
+    return model.network.width if is_trained(model) else model.width
+
+
+def with_features(model: Any, features: PathLike | None) -> Any:
+    """The model, with its network's weights taken from `features` if that is given."""
+    if not is_usable(model):
+        raise TypeError(f"an archive takes a model from spdjax.fit, not a {type(model).__name__}")
+    if is_trained(model) and not model.bits:
+        raise ValueError("an SPDNet makes no codes: train with another recipe")
+    has_network = isinstance(model.preprocessing, Extractor)
+    if features is not None and has_network == (features == PIXELS):
+        raise ValueError(
+            f"the model reads {model.preprocessing.name if has_network else 'pixels or arrays'}, "
+            f"not {features}: leave out --features, or make a new index"
+        )
+    if features is None or not has_network:
+        return model
+    return model.replace(preprocessing=model.preprocessing.moved(features))
+
+
+def equal(first: Any, second: Any) -> bool:
+    """Whether two models give the same codes, wherever their networks' weights are kept."""
+    (ours, our_way), (theirs, their_way) = _essence(first), _essence(second)
+    same_values = len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+    return same_values and our_way == their_way
+
+
+def _essence(model: Any) -> tuple[list[Any], Any]:
+    way = model.preprocessing
+    way = way.replace(name="") if isinstance(way, Extractor) else way
+    return jax.tree.leaves(model), (type(model), way, width(model))

@@ -1,0 +1,56 @@
+"""When an archive learns its short codes, and learns them again as it grows."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Int, UInt8
+
+from spdjax import storage
+from spdjax.archive.catalogue import Catalogue
+from spdjax.sketches import Scanner
+from spdjax.threads import slices
+
+BITS = 256
+FEW = 2048  # up to this many windows, a search compares all long codes, and needs no short ones
+SAMPLE = 2048  # windows that are learned from
+_CHEAP = 2**13  # windows, which take a few seconds to encode again
+_READING_COST = 200  # reading a window from a video costs more than encoding this many again
+_BATCH = 4096  # windows
+
+
+def short_codes(scanner: Scanner | None, long_codes: np.ndarray) -> UInt8[np.ndarray, "n _"]:
+    return scanner.encode(long_codes) if scanner else np.zeros((len(long_codes), 0), np.uint8)
+
+
+def spread(keys: Int[np.ndarray, " n"], most: int) -> Int[np.ndarray, " _"]:
+    """Up to `most` of the keys of long codes, evenly spread."""
+    keys = keys[keys > 0]
+    return keys if len(keys) <= most else keys[np.arange(most) * len(keys) // most]
+
+
+def learn_if_due(catalogue: Catalogue, added: int | None) -> None:
+    """Make the short codes again from the long ones, once half of the windows are new.
+
+    A run that has `added` only a few windows to a large archive leaves that to a later one.
+    """
+    head, total = (
+        catalogue.head,
+        int(catalogue.column("counts")[catalogue.column("firsts") > 0].sum()),
+    )
+    affordable = added is None or total <= max(_CHEAP, _READING_COST * added)
+    if total <= FEW or (head.scanner and not (2 * head.unlearned >= total and affordable)):
+        return
+    keys = catalogue.keys()
+    scanner = Scanner.fit(catalogue.windows(spread(keys, SAMPLE)), BITS)
+    encoded, known = np.zeros((len(keys), BITS // 8), np.uint8), np.flatnonzero(keys)
+    for some in slices(len(known), _BATCH):
+        encoded[known[some]] = scanner.encode(catalogue.windows(keys[known[some]]))
+    by_page = np.split(
+        encoded, np.cumsum([len(page.short_codes) for page in catalogue.pages[:-1]], dtype=int)
+    )
+    pages = zip(catalogue.pages, by_page, strict=True)
+    catalogue.set_pages([replace(page, short_codes=codes) for page, codes in pages])
+    if head.scanner:
+        catalogue.store.delete(head.scanner)
+    head.scanner, head.unlearned = catalogue.keep([storage.dumps(scanner)]), 0
+    catalogue.scanner = scanner

@@ -1,0 +1,131 @@
+"""Stream clips and photos through a pretrained network, several at a time, into windows."""
+
+import itertools
+import math
+import threading
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from spdjax import data, devices, linalg, sketches
+from spdjax.archive import models
+from spdjax.archive.identity import identify
+from spdjax.archive.jobs import Job
+from spdjax.archive.listing import Listed
+from spdjax.data.extracting import pictures_in
+from spdjax.data.finding import find
+from spdjax.data.patch_sets import PatchSet
+from spdjax.data.patches import Chunk, chunks, is_clip
+from spdjax.data.sources import Item, Note, is_stored
+from spdjax.data.video import Video
+from spdjax.features import Moments
+from spdjax.threads import CORES
+
+_PIECE = 8  # windows. A trained model sees a clip with fewer as one set, as `predict` does.
+_WORKERS = min(CORES + 1, 16)  # while one waits for the network, the others decode
+
+
+def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Iterator[list[Job]]:
+    """Do the jobs, and at least once a second yield those that have ended."""
+    model.preprocessing.moved(model.preprocessing.name)  # missing weights are no fault of a file
+    reader = _Reader(model, note, storing, int(len(jobs) >= _WORKERS), devices.current())
+    waiting = iter(jobs)
+    running: dict[Future[None], Job] = {}
+    with linalg.lapack.single_threaded(), ThreadPoolExecutor(_WORKERS) as pool:
+        try:
+            while True:
+                for job in itertools.islice(waiting, _WORKERS - len(running)):
+                    running[pool.submit(reader.do, job)] = job
+                if not running:
+                    return
+                done, _ = wait(running, timeout=1, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+                yield [running.pop(future) for future in done]
+        finally:
+            reader.stopped.set()
+
+
+@dataclass
+class _Reader:
+    model: Any
+    note: Note | None
+    storing: bool
+    threads: int  # of each video decoder, where 0 is one for each core
+    device: jax.Device  # the caller's choice does not reach other threads by itself
+    stopped: threading.Event = field(default_factory=threading.Event)
+
+    def do(self, job: Job) -> None:
+        try:
+            if self.storing:
+                job.begin(identify(job.listed.source))
+            for part, label, item in _items(job.listed):
+                before = job.count if job.sets else 0
+                with jax.default_device(self.device):
+                    self._read(job, item)
+                if job.count == before:
+                    raise ValueError(f"cannot read {job.listed.path}{part}: all of it is blank")
+                job.sets.append((part, label, job.count - before))
+        except (OSError, ValueError) as error:
+            job.error = error
+
+    def _read(self, job: Job, item: Item) -> None:
+        # A draft's last window is made again and dropped, so that the next ones line up with it.
+        resuming = is_clip(item) and bool(job.pieces)
+        start = float(job.pieces[-1][0]["start"][-1]) if resuming else 0.0
+        digest = job.identity.digest if item is job.listed.source else None
+        options: Any = {"contents": digest, "note": self.note, "threads": self.threads}
+        short, end = not resuming, _duration(item)
+        with closing(chunks(item, self.model.preprocessing, start, **options)) as stream:  # type: ignore[type-var]
+            going = itertools.takewhile(lambda _: not self.stopped.is_set(), stream)
+            windows = itertools.islice(sketches.windows(going, start), int(resuming), None)
+            while (piece := list(itertools.islice(windows, _PIECE))) and not self.stopped.is_set():
+                long_codes = np.stack([*map(sketches.of_window, piece)])
+                long_codes["end"] = np.minimum(long_codes["end"], end)
+                short = short and len(piece) < _PIECE
+                if not models.is_trained(self.model):
+                    codes = models.codes_without_training(self.model, long_codes)
+                elif short:
+                    whole = chunks(item, self.model.preprocessing, whole=False, contents=digest)
+                    codes = self._encoded([list(whole)]).repeat(len(piece), 0)
+                else:
+                    codes = self._encoded(piece)
+                job.pieces.append(
+                    (sketches.rounded(long_codes) if self.storing else long_codes, codes)
+                )
+
+    def _encoded(self, runs: list[list[Chunk]]) -> np.ndarray:
+        def pooled(run: list[Chunk]) -> PatchSet:
+            summary = np.concatenate([chunk.summary for chunk in run]).mean(0, np.float32)
+            return PatchSet.of(
+                Moments.sum(c.moments for c in run), summary, run[0].times is not None
+            )
+
+        extractor = self.model.preprocessing
+        width = extractor.network.width
+        sets = data.PatchSets.joined(map(pooled, runs), len(runs), width, preprocessing=extractor)
+        return self.model.encode(sets)
+
+
+def _items(listed: Listed) -> Iterator[tuple[str, str, Item]]:
+    """The part, the label and the pictures of each set at a path."""
+    if not is_stored(listed.source):
+        yield "", "", listed.source
+        return
+    found = find([listed.one_set_unless_alone])
+    labels = found.columns["labels"] if listed.may_hold_many else None
+    for row, (name, item) in enumerate(zip(found.names, found.items, strict=True)):
+        label = "" if labels is None else str(labels[row])
+        yield name.removeprefix(str(listed.source.path)), label, pictures_in(item, name)
+
+
+def _duration(item: Any) -> float:
+    if not is_clip(item):
+        return math.inf
+    with Video(item.files[0], threads=1) as video:
+        return video.duration or math.inf
