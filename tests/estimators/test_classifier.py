@@ -1,7 +1,10 @@
+import dataclasses
 import pickle
 
 import numpy as np
 import pytest
+from pyriemann import transfer
+from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -10,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import spdjax
 from spdjax.estimators import SPDHashClassifier
+from spdjax.train.fitting import RECIPES
 
 LABELS = np.array(["left", "right"] * 16, object)
 
@@ -81,3 +85,37 @@ def test_sets_of_unequal_length_feed_a_later_step(trials):
 def test_continuous_targets_are_refused(matrices):
     with pytest.raises(ValueError, match="continuous"):
         SPDHashClassifier().fit(matrices, np.linspace(0, 1, 32))
+
+
+def test_every_setting_of_every_recipe_is_a_parameter(matrices):
+    settings = {field.name for r in RECIPES.values() for field in dataclasses.fields(r)}
+    assert set(SPDHashClassifier().get_params()) == settings | {"recipe", "random_state"}
+    model = SPDHashClassifier(bits=12, epochs=30, sharpness=0.25).fit(matrices[:16], LABELS[:16])
+    assert model.hasher_.settings["sharpness"] == 0.25
+    assert model.n_features_in_ == 6
+
+
+def test_the_decision_function_gives_log_odds(fitted, matrices):
+    scores = fitted.decision_function(matrices[16:])
+    np.testing.assert_allclose(expit(scores), fitted.predict_proba(matrices[16:])[:, 1], atol=1e-6)
+    three = clone(fitted).fit(matrices[:16], np.arange(16) % 3)
+    scores = three.decision_function(matrices[16:])
+    np.testing.assert_allclose(softmax(scores, 1), three.predict_proba(matrices[16:]), atol=1e-6)
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_a_domain_of_weight_zero_is_not_trained_on(in_pipeline, fitted, matrices):
+    wrong = np.concatenate([LABELS[:16], LABELS[16:][::-1]])
+    encoded = transfer.encode_domains(matrices, wrong, np.repeat(["good", "bad"], 16))
+    model = make_pipeline(clone(fitted)) if in_pipeline else clone(fitted)
+    trained = transfer.TLClassifier("good", model, {"good": 1, "bad": 0}).fit(*encoded)
+    np.testing.assert_array_equal(trained.predict_proba(matrices), fitted.predict_proba(matrices))
+
+
+def test_groups_reach_the_recipe(fitted, matrices):
+    groups = np.arange(16) // 4
+    ours = clone(fitted).fit(matrices[:16], LABELS[:16], groups=groups).predict_proba(matrices)
+    hasher = spdjax.fit(matrices[:16], LABELS[:16], groups=groups, bits=12, epochs=30)
+    np.testing.assert_array_equal(ours, hasher.predict_proba(matrices))
+    with pytest.raises(ValueError, match="groups"):
+        clone(fitted).fit(matrices, LABELS, groups=groups)
