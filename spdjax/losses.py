@@ -1,15 +1,21 @@
-"""The three terms of SPDHNet's loss. Rows where `mask` is false count for nothing."""
+"""The three terms of SPDHNet's loss, and a loss toward class centres.
+
+Rows where `mask` is false count for nothing.
+"""
 
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from spdjax.linalg import matmul
 
 Reduction = Literal["mean", "sum"]
+
+_SHARPNESS = 8  # the logit of a code that equals its centre
 
 
 def classification(
@@ -47,6 +53,40 @@ def quantisation(
 ) -> Float[Array, ""]:
     """‖ |bᵢ| − 1 ‖₁ over the rows."""
     return _reduce(jnp.abs(jnp.abs(features) - 1).sum(-1), mask, reduction)
+
+
+def central(
+    features: Float[Array, "n bits"],
+    labels: Int[Array, " n"],
+    centres: Float[ArrayLike, "classes bits"],
+    mask: Bool[Array, " n"] | None = None,
+) -> Float[Array, ""]:
+    """Draws each row to its class's centre, and away from the others. See `class_centres`.
+
+    It is the mean squared difference from that centre, plus the cross-entropy of logits in
+    proportion to the inner products with all the centres.
+    """
+    centres = jnp.asarray(centres, features.dtype)
+    if centres.shape[1:] != features.shape[1:]:
+        raise ValueError(f"centres of shape {centres.shape} do not fit codes of {features.shape}")
+    own = matmul(jax.nn.one_hot(labels, len(centres), dtype=centres.dtype), centres)
+    logits = _SHARPNESS * matmul(features, centres.T) / centres.shape[1]
+    squares = _reduce(jnp.mean((features - own) ** 2, -1), mask, "mean")
+    return squares + classification(logits, labels, mask)
+
+
+def class_centres(classes: int, bits: int, seed: int = 0) -> Float[np.ndarray, "classes bits"]:
+    """Rows of ±1 far apart: each in turn flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4)."""
+    centres = np.random.default_rng(seed).choice([-1.0, 1.0], (classes, bits))
+    for _ in range(bits):
+        for row, centre in enumerate(centres):
+            overlaps = centres @ centre
+            overlaps[row] = -np.inf
+            weights = np.exp((overlaps - overlaps.max()) / 4)
+            crowding = weights @ centres * centre
+            if crowding.max() > np.tanh(1 / 4) * weights.sum():
+                centre[crowding.argmax()] *= -1
+    return centres
 
 
 def _reduce(terms: Array, mask: Array | None, reduction: Reduction) -> Float[Array, ""]:

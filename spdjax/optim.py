@@ -26,16 +26,17 @@ def stiefel_sgd(
     momentum: float | None = None,
     *,
     nesterov: bool = False,
+    stiefel_scale: float = 1.0,
     weight_decay: float = 0.0,
     decay_mask: Mask = None,
     mask: Mask = None,
 ) -> optax.GradientTransformation:
-    """Riemannian SGD with the QR retraction. The last three arguments are `stiefel_adam`'s."""
+    """Riemannian SGD with the QR retraction. The last four arguments are `stiefel_adam`'s."""
     tx = optax.chain(
         optax.add_decayed_weights(weight_decay, _for_optax(decay_mask)),
         optax.identity() if momentum is None else _on_stiefel(stiefel.project, mask),
         optax.sgd(learning_rate, momentum, nesterov),
-        _on_stiefel(_move, mask),
+        _on_stiefel(lambda w, step: _move(w, stiefel_scale * step), mask),
     )
     return _with_checked_mask(tx, mask, weight_decay if decay_mask is None else 0.0)
 
@@ -46,6 +47,7 @@ def stiefel_adam(
     b2: float = 0.999,
     eps: float = 1e-8,
     *,
+    stiefel_scale: float = 1.0,
     weight_decay: float = 0.0,
     decay_mask: Mask = None,
     mask: Mask = None,
@@ -53,6 +55,7 @@ def stiefel_adam(
     """AdamW on the tangent gradients, with each step projected and retracted.
 
     Args:
+        stiefel_scale: Multiplies the learning rate of the Stiefel weights.
         weight_decay: Shrinks the weights that are not Stiefel weights.
         decay_mask: True at the weights that decay, like the `mask` of `optax.adamw`.
         mask: True at the Stiefel weights, which must start orthonormal. By default they are the
@@ -63,7 +66,7 @@ def stiefel_adam(
         optax.adamw(
             learning_rate, b1, b2, eps, weight_decay=weight_decay, mask=_for_optax(decay_mask)
         ),
-        _on_stiefel(_move, mask),
+        _on_stiefel(lambda w, step: _move(w, stiefel_scale * step), mask),
     )
     return _with_checked_mask(tx, mask, weight_decay if decay_mask is None else 0.0)
 

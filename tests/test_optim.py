@@ -80,6 +80,17 @@ def test_a_zero_gradient_changes_nothing(make, rng):
     assert_array_equal(moved["stiefel"], params["stiefel"])
 
 
+@each_optimiser
+def test_stiefel_weights_can_take_smaller_steps(make, rng):
+    params = {"stiefel": orthonormal(rng, 6, 3), "other": np.ones(2)}
+    scaled, slow, fast = (
+        run(tx, params, lambda p, _: optax.tree.ones_like(p), 1)
+        for tx in (make(0.1, stiefel_scale=0.2), make(0.02), make(0.1))
+    )
+    assert_allclose(scaled["stiefel"], slow["stiefel"], atol=1e-6)
+    assert_array_equal(scaled["other"], fast["other"])
+
+
 def test_other_weights_get_plain_adamw(rng):
     params = {"stiefel": {"kernel": np.float32(rng.normal(size=(2, 3)))}}
     ours = run(optim.stiefel_adam(0.1, weight_decay=0.2), params, lambda p, _: p, 5)

@@ -32,6 +32,7 @@ class SPDBatchNorm(nn.Module):
         mean_steps: Estimate the affine-invariant mean by this many Karcher steps from the
             arithmetic mean. By default it is exact.
         detach_mean: Pass no gradient through the batch's mean.
+        forward_mode: Allow `jax.jvp` and `jax.jacfwd`, as in `linalg.logm`.
     """
 
     metric: Literal["airm", "logeuclid"] = "airm"
@@ -45,6 +46,7 @@ class SPDBatchNorm(nn.Module):
     use_bias: bool = True
     mean_steps: int | None = None
     detach_mean: bool = False
+    forward_mode: bool = False
 
     @nn.compact
     def __call__(
@@ -64,7 +66,9 @@ class SPDBatchNorm(nn.Module):
             raise ValueError(f"expected matrices in channels (..., c, d, d), got shape {x.shape}")
         shape, first = x.shape, -3 if self.by_channel else -2
         ids = 0 if domain is None else domain
-        domains = Domains.of(ids, self.domains or 1, shape[:first], self.axis_name)
+        domains = Domains.of(
+            ids, self.domains or 1, shape[:first], self.axis_name, self.forward_mode
+        )
         x = x.reshape(-1, *shape[first:])
 
         identity = jnp.broadcast_to(jnp.eye(shape[-1], dtype=x.dtype), shape[first:])
@@ -72,14 +76,14 @@ class SPDBatchNorm(nn.Module):
         between = partial(geometry.geodesic, metric=self.metric)
         mean = self._tracked("mean", identity, seen, domains, between)
         if self.metric == "logeuclid":
-            logs = linalg.logm(x) - domains.each(linalg.logm(mean))
+            logs = self._log(x) - domains.each(self._log(mean))
             logs = self._rescaled(logs, domains, training) if self.variance else logs
-            return linalg.expm(logs + self._bias(x) if self.use_bias else logs).reshape(shape)
+            return self._exp(logs + self._bias(x) if self.use_bias else logs).reshape(shape)
         x = domains.whitened(x, mean)
         if self.variance:
-            x = linalg.expm(self._rescaled(linalg.logm(x), domains, training))
+            x = self._exp(self._rescaled(self._log(x), domains, training))
         if self.use_bias:
-            x = linalg.congruence(x, linalg.expm(self._bias(x) / 2))
+            x = linalg.congruence(x, self._exp(self._bias(x) / 2))
         return x.reshape(shape)
 
     def _is_training(self, use_running_average: bool | None) -> bool:
@@ -93,7 +97,7 @@ class SPDBatchNorm(nn.Module):
     def _mean(self, x: Float[Array, "n ... d d"], domains: Domains) -> Array:
         x = lax.stop_gradient(x) if self.detach_mean else x
         if self.metric == "logeuclid":
-            return linalg.expm(domains.average(linalg.logm(x)))
+            return self._exp(domains.average(self._log(x)))
         if self.mean_steps is None:
             return domains.mean(x)
         return domains.rough_mean(x, self.mean_steps)
@@ -106,6 +110,12 @@ class SPDBatchNorm(nn.Module):
         log_scale = self.param("log_scale", nn.initializers.zeros, ones.shape, logs.dtype)
         scale = jnp.exp(log_scale.astype(logs.dtype)) * lax.rsqrt(variance + self.epsilon)
         return logs * domains.each(scale)[..., None, None]
+
+    def _log(self, x: Array) -> Array:
+        return linalg.logm(x, forward_mode=self.forward_mode)
+
+    def _exp(self, x: Array) -> Array:
+        return linalg.expm(x, forward_mode=self.forward_mode)
 
     def _bias(self, x: Float[Array, "n ... d d"]) -> Float[Array, "... d d"]:
         bias = self.param("bias", nn.initializers.zeros, x.shape[1:], x.dtype)

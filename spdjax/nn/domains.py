@@ -18,10 +18,16 @@ class Domains:
 
     members: Bool[Array, "n domains"]
     axis_name: str | None  # of `shard_map` or `vmap`, along which there are more rows
+    forward_mode: bool
 
     @classmethod
     def of(
-        cls, ids: Int[ArrayLike, "..."], count: int, shape: tuple[int, ...], axis_name: str | None
+        cls,
+        ids: Int[ArrayLike, "..."],
+        count: int,
+        shape: tuple[int, ...],
+        axis_name: str | None,
+        forward_mode: bool,
     ) -> Self:
         """From `ids` below `count`, which broadcast to the batch's `shape`."""
         known = np.arange(count)
@@ -29,7 +35,7 @@ class Domains:
             raise ValueError(f"a domain must be a number from 0 to {count - 1}, not {stray[0]}")
         ids = jnp.asarray(ids)
         ids = ids if ids.shape == shape else jnp.broadcast_to(ids, shape)
-        return cls(ids.reshape(-1, 1) == known, axis_name)
+        return cls(ids.reshape(-1, 1) == known, axis_name, forward_mode)
 
     def sizes(self, like: Array) -> Int[Array, "domains ..."]:
         """The rows in each domain, with as many axes as `like`."""
@@ -60,14 +66,17 @@ class Domains:
     def rough_mean(self, x: Float[Array, "n ... d d"], steps: int) -> Float[Array, "domains ..."]:
         """That mean, estimated by Karcher steps from the arithmetic mean."""
         mean = jnp.where(self.sizes(x) > 0, self.average(x), jnp.eye(x.shape[-1], dtype=x.dtype))
+        mode = {"forward_mode": self.forward_mode}
         for _ in range(steps):
-            step = self.average(linalg.logm(self.whitened(x, mean)))
-            mean = linalg.congruence(linalg.expm(step), linalg.sqrtm(mean))
+            step = self.average(linalg.logm(self.whitened(x, mean), **mode))
+            mean = linalg.congruence(linalg.expm(step, **mode), linalg.sqrtm(mean, **mode))
         return mean
 
     def whitened(self, x: Float[Array, "n ... d d"], means: Float[Array, "domains ..."]) -> Array:
         """M^-½ X M^-½, where M is the mean of the domain of X."""
-        return linalg.congruence(x, self.each(linalg.powm(means, -0.5)))
+        return linalg.congruence(
+            x, self.each(linalg.powm(means, -0.5, forward_mode=self.forward_mode))
+        )
 
     def _total(self, x: Array) -> Array:
         return x if self.axis_name is None else lax.psum(x, self.axis_name)

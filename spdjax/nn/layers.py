@@ -39,9 +39,12 @@ class BiMap(nn.Module):
         return linalg.congruence(x, self.weight(linalg.width(x), linalg.dtype(x)))
 
     @nn.compact
-    def weight(self, width: int, dtype: jnp.dtype) -> Float[Array, "d k"]:
-        """W, for input of this width and type."""
-        return self.param("stiefel", _orthonormal, (width, self.features), dtype)
+    def weight(
+        self, width: int, dtype: jnp.dtype, start: Float[Array, "d k"] | None = None
+    ) -> Float[Array, "d k"]:
+        """W, for input of this width and type. It starts at `start`, or else at random."""
+        init = _orthonormal if start is None else nn.initializers.constant(start)
+        return self.param("stiefel", init, (width, self.features), dtype)
 
 
 class MultiBiMap(nn.Module):

@@ -1,17 +1,23 @@
 """SPDNet and SPDHNet, on the merged path of `linalg.rectified_stack`."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import lax
+from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float
 
 from spdjax import linalg
 from spdjax.linalg import Symmetric
+from spdjax.nn import start
 from spdjax.nn.layers import BiMap
+
+_USUAL = nn.initializers.lecun_normal()
+# Training would not undo a large random start in the directions that the training sets leave out.
+_SMALL = nn.initializers.variance_scaling(1e-3, "fan_in", "normal")
 
 
 class Output(NamedTuple):
@@ -22,11 +28,15 @@ class Output(NamedTuple):
 class Backbone(nn.Module):
     """BiMap, ReEig, ..., BiMap, LogEig through the widths `dims`, starting with the input's.
 
-    It equals those layers as long as its weights are orthonormal.
+    With `from_data`, the batch given to `init` sets the start, so give it training data. The
+    BiMaps keep that batch's main directions. The result is gain·(log(AᵀYA) − centre) in place of
+    log Y, with parameters that start by whitening Y and standardising the logarithms.
     """
 
     dims: Sequence[int]
     eps: float = 1e-4
+    from_data: bool = False
+    forward_mode: bool = False
 
     @nn.compact
     def __call__(self, x: Symmetric) -> Float[Array, "... k k"]:
@@ -34,9 +44,36 @@ class Backbone(nn.Module):
             raise ValueError(
                 f"dims starts at {self.dims[0]}, but the input's width is {linalg.width(x)}"
             )
-        weights = [BiMap(k).weight(d, linalg.dtype(x)) for d, k in pairwise(self.dims)]
+        starts = self._starts(x) if self.from_data and self.is_initializing() else repeat(None)
+        weights = [
+            BiMap(k).weight(d, linalg.dtype(x), w)
+            for (d, k), w in zip(pairwise(self.dims), starts, strict=False)
+        ]
+        y = linalg.rectified_stack(x, weights, self.eps)
+        return self._centred_logs(linalg.dense(y)) if self.from_data else self._log(y)
+
+    def _log(self, y: Symmetric) -> Float[Array, "... k k"]:
         # The floor only undoes rounding, except where there is no ReEig before it.
-        return linalg.logm(linalg.rectified_stack(x, weights, self.eps), self.eps)
+        return linalg.logm(y, self.eps, forward_mode=self.forward_mode)
+
+    def _starts(self, x: Symmetric) -> list[Array]:
+        if linalg.trace(x).size < 2:
+            raise ValueError("from_data needs a batch of training data in init, not one matrix")
+        if any(not 0 < k <= d for d, k in pairwise(self.dims)):
+            raise ValueError(f"dims must be positive widths that do not grow, not {self.dims}")
+        return start.principal_weights(x, self.dims)
+
+    def _centred_logs(self, y: Float[Array, "... k k"]) -> Float[Array, "... k k"]:
+        def parameter(name: str, value: Callable[[], Array]) -> Array:
+            if self.has_variable("params", name):
+                return jnp.asarray(nn.unbox(self.get_variable("params", name)), y.dtype)
+            return self.param(name, lambda _: value())
+
+        whitening = parameter("whitening", lambda: start.whitening(y))
+        logs = self._log(linalg.congruence(y, whitening))
+        batch = logs.reshape(-1, *logs.shape[-2:])
+        centre = linalg.sym(parameter("centre", lambda: batch.mean(0)))
+        return parameter("gain", lambda: start.gain(batch)) * (logs - centre)
 
 
 class HashingBlock(nn.Module):
@@ -44,49 +81,68 @@ class HashingBlock(nn.Module):
 
     bits: int = 64
     classes: int | None = None
+    kernel_init: Initializer = _USUAL
 
     @nn.compact
     def __call__(self, x: Float[Array, "... d d"]) -> Output:
-        features = jnp.tanh(_linear(_flatten(x), self.bits, "hash"))
+        features = jnp.tanh(_linear(_flatten(x), self.bits, "hash", self.kernel_init))
         return _classified(features, self.classes)
 
 
 class SPDNet(nn.Module):
-    """Huang and Van Gool's network. Its features are the entries of the final logarithm."""
+    """Huang and Van Gool's network. Its features are the entries of the final logarithm.
+
+    See `Backbone` for `from_data`.
+    """
 
     dims: Sequence[int] = (400, 200, 100, 50)
     classes: int | None = None
     eps: float = 1e-4
+    from_data: bool = False
+    forward_mode: bool = False
 
     @nn.compact
     def __call__(self, x: Symmetric) -> Output:
-        return _classified(
-            _flatten(Backbone(self.dims, self.eps, name="backbone")(x)), self.classes
-        )
+        logs = Backbone(self.dims, self.eps, self.from_data, self.forward_mode, name="backbone")(x)
+        return _classified(_flatten(logs), self.classes, _SMALL if self.from_data else _USUAL)
 
 
 class SPDHNet(nn.Module):
-    """Wang, Zong and Shen's network: SPDNet's backbone, then the hashing block."""
+    """Wang, Zong and Shen's network: SPDNet's backbone, then the hashing block.
+
+    See `Backbone` for `from_data`, with which it learns far better.
+    """
 
     dims: Sequence[int] = (400, 200, 100, 50)
     bits: int = 64
     classes: int | None = None
     eps: float = 1e-4
+    from_data: bool = False
+    forward_mode: bool = False
 
     @nn.compact
     def __call__(self, x: Symmetric) -> Output:
-        logs = Backbone(self.dims, self.eps, name="backbone")(x)
-        return HashingBlock(self.bits, self.classes, name="head")(logs)
+        logs = Backbone(self.dims, self.eps, self.from_data, self.forward_mode, name="backbone")(x)
+        init = _SMALL if self.from_data else _USUAL
+        return HashingBlock(self.bits, self.classes, init, name="head")(logs)
 
 
 def _flatten(x: Float[Array, "... d d"]) -> Float[Array, "... d*d"]:
     return linalg.dense(x).reshape(*x.shape[:-2], x.shape[-1] ** 2)
 
 
-def _classified(features: Float[Array, "... features"], classes: int | None) -> Output:
-    return Output(features, None if classes is None else _linear(features, classes, "classifier"))
+def _classified(
+    features: Float[Array, "... features"], classes: int | None, init: Initializer = _USUAL
+) -> Output:
+    logits = None if classes is None else _linear(features, classes, "classifier", init)
+    return Output(features, logits)
 
 
-def _linear(x: Float[Array, "... inputs"], outputs: int, name: str) -> Float[Array, "... outputs"]:
+def _linear(
+    x: Float[Array, "... inputs"], outputs: int, name: str, init: Initializer
+) -> Float[Array, "... outputs"]:
     """A dense layer precise enough to decide signs on any device."""
-    return nn.Dense(outputs, param_dtype=x.dtype, precision=lax.Precision.HIGHEST, name=name)(x)
+    dense = nn.Dense(
+        outputs, param_dtype=x.dtype, precision=lax.Precision.HIGHEST, kernel_init=init, name=name
+    )
+    return dense(x)

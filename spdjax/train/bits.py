@@ -18,20 +18,6 @@ def class_share(bits: int, classes: int) -> int:
     return min(max(math.ceil(bits / 2), 6 * int(math.log2(classes))), math.ceil(bits * 3 / 4))
 
 
-def class_centres(classes: int, bits: int, seed: int) -> Float[np.ndarray, "classes bits"]:
-    """Rows of ±1 far apart: each in turn flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4)."""
-    centres = np.random.default_rng(seed).choice([-1.0, 1.0], (classes, bits))
-    for _ in range(bits):
-        for row, centre in enumerate(centres):
-            overlaps = centres @ centre
-            overlaps[row] = -np.inf
-            weights = np.exp((overlaps - overlaps.max()) / 4)
-            crowding = weights @ centres * centre
-            if crowding.max() > np.tanh(1 / 4) * weights.sum():
-                centre[crowding.argmax()] *= -1
-    return centres
-
-
 def content(
     components: Components, labels: Int[np.ndarray, " anchors"], bits: int, seed: int
 ) -> Affine:

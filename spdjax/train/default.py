@@ -96,7 +96,7 @@ class DefaultRecipe(Recipe):
         if class_bits is None:
             class_bits = bits.class_share(self.bits, classes)
         centres, content_bits = (
-            bits.class_centres(classes, class_bits, seed),
+            losses.class_centres(classes, class_bits, seed),
             self.bits - class_bits,
         )
         content = bits.content(trial.components, share.labels[tried], content_bits, seed)

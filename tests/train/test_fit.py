@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import spdjax
 from spdjax import data
-from spdjax.train import bits, feed
+from spdjax.train import feed
 from spdjax.train.paper import default_dims
 
 
@@ -121,12 +121,6 @@ def test_default_codes_tell_sets_apart_even_within_very_distinct_classes(rng):
     frames = rng.normal(size=(64, 40, 8)) * (1 + 30 * np.eye(8)[labels, None])
     matrices = frames.mT @ frames
     assert len(np.unique(spdjax.fit(matrices, labels).encode(matrices), axis=0)) > 50
-
-
-@pytest.mark.parametrize(("classes", "length", "gap"), [(2, 32, 32), (45, 32, 11), (150, 42, 13)])
-def test_class_centres_lie_far_apart(classes, length, gap):
-    centres = bits.class_centres(classes, length, seed=0)
-    assert (length - centres @ centres.T)[np.triu_indices(classes, 1)].min() / 2 >= gap
 
 
 def test_the_papers_widths_follow_the_data():

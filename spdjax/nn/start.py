@@ -1,0 +1,47 @@
+"""Starting values for a network's parameters, from a batch of its inputs."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from spdjax import linalg
+from spdjax.linalg import Factored, Symmetric
+from spdjax.linalg.factorisations import eigh
+
+_FLOOR = 1e-6  # on the eigenvalues that are whitened, relative to their mean
+
+
+def principal_weights(x: Symmetric, dims: Sequence[int]) -> list[Float[Array, "_ _"]]:
+    """Orthonormal weights through the widths `dims`, which keep the main directions of `x`."""
+    directions = eigh(_typical(x))[1][:, ::-1]
+    return [
+        (jnp.eye(d, dtype=directions.dtype) if depth else directions)[:, :k]
+        for depth, (d, k) in enumerate(pairwise(dims))
+    ]
+
+
+def whitening(x: Symmetric) -> Float[Array, "d d"]:
+    """The symmetric A for which a typical AXA is the identity."""
+    typical = _typical(x)
+    return linalg.powm(linalg.rectify(typical, _FLOOR * jnp.diagonal(typical).mean()), -0.5)
+
+
+def gain(logs: Float[Array, "n d d"]) -> Float[Array, ""]:
+    """The factor that gives the entries of `logs` a variance of 1, on average."""
+    spread = jnp.sqrt(logs.var(0).mean())
+    return 1 / jnp.where(spread > 1e-3, spread, 1)
+
+
+def _typical(x: Symmetric) -> Float[Array, "d d"]:
+    """The mean of X / tr X, times the geometric mean of tr X. Zero matrices do not count."""
+    trace, d = linalg.trace(x), linalg.width(x)
+    used = trace > 0
+    shares = jnp.where(used, jnp.exp(jnp.log(trace).mean(where=used)) / trace / used.sum(), 0)
+    if isinstance(x, Factored):
+        rows = (x.factor * jnp.sqrt(shares)[..., None, None]).reshape(-1, d)
+        mean = linalg.dense(Factored(rows, jnp.sum(shares * x.shift)))
+    else:
+        mean = (shares[..., None, None] * linalg.dense(x)).reshape(-1, d, d).sum(0)
+    return linalg.add_identity(mean, ~used.any())
