@@ -1,4 +1,4 @@
-"""Distances, means and maps of SPD matrices. All are batched, and work under jit, vmap and grad."""
+"""Distances, means and maps of SPD matrices. All are batched, and differentiable in both modes."""
 
 from spdjax.geometry.functions import (
     METRICS,

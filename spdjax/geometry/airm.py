@@ -3,20 +3,24 @@
 Any square root of the base serves to whiten by it, and Cholesky's is the cheapest.
 """
 
-import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Float
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Float
 
-from spdjax.geometry.fixed_point import settle
-from spdjax.geometry.log_norm import log_eigenvalues, squared_log_norm
-from spdjax.linalg import expm, logm, matmul, powm, sqrtm, sym, vech
-from spdjax.linalg.factorisations import Matrix, cholesky, eigh, inverse
+from spdjax.geometry.fixed_point import Equation, limit
+from spdjax.geometry.log_norm import positive, squared_log_norm
+from spdjax.geometry.matrix_functions import expm, logm, powm, sqrtm
+from spdjax.linalg import matmul, sym, vech
+from spdjax.linalg.derivatives import differential, spectrum_for
+from spdjax.linalg.factorisations import Matrix, cholesky, inverse
 from spdjax.linalg.products import average
-from spdjax.linalg.sandwiches import recompose, reweigh, sandwich
+from spdjax.linalg.sandwiches import reweigh, sandwich
 from spdjax.linalg.scalars import LOG
-from spdjax.linalg.spectrum import Spectrum, derivative
+from spdjax.linalg.spectrum import Spectrum, compose
+
+_LOG = LOG._replace(repair=positive)
+_MOST_ROUNDS = 100  # of conjugate gradients
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
@@ -53,41 +57,50 @@ def tangent_features(x: Matrix, base: Matrix) -> Float[Array, "... k"]:
 
 
 def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
-    return settle(_newton_step, 2, x, weights)
+    return limit(_newton_step, 2, _equation)(x, weights)
 
 
 def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     """The gradient's eigendecompositions give the Hessian too, so a few steps reach the mean."""
     root = cholesky(mean)
-    white = sandwich(inverse(root), x)
-    values, u = eigh(lax.stop_gradient(white))
-    logs = log_eigenvalues(values)
-    half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
-    curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
-
-    # Later steps correct this one, so single precision serves the Hessian.
-    basis, curvature, shares = (
-        lax.stop_gradient(a).astype(jnp.float32) for a in (u, curvature, weights)
-    )
-
-    def hessian(e: Matrix) -> Matrix:
-        size = lax.stop_gradient(jnp.abs(e).max()) + jnp.finfo(e.dtype).tiny
-        return size * average(reweigh(basis, curvature, (e / size).astype(jnp.float32)), shares)
-
-    descent = sym(average(_known_log(white, logs, u), weights))  # `hessian` sees no other part
-    distance = lax.stop_gradient(jnp.abs(descent).max())  # far from the mean, a rough step will do
-    tolerance = jnp.clip(distance / 10, max(jnp.finfo(x.dtype).eps ** 0.5, 1e-5), 0.03)
-    step, _ = cg(hessian, descent, tol=tolerance, maxiter=30)
+    spectrum = spectrum_for(_LOG, sandwich(inverse(root), x))
+    descent = average(compose(_LOG, spectrum, -jnp.inf), weights)
+    # Later steps correct this one. So single precision serves, and far away a rough step will do.
+    finest = max(jnp.finfo(x.dtype).eps ** 0.5, 1e-5)
+    tolerance = jnp.clip(jnp.abs(descent).max() / 10, finest, 0.03)
+    step = _solve_hessian(spectrum, weights, descent, tolerance, jnp.float32)
     return sandwich(root, expm(step))
 
 
-@jax.custom_vjp
-def _known_log(x: Matrix, logs: Float[Array, "... d"], u: Matrix) -> Matrix:
-    """`logm(x)`, from a decomposition that is at hand."""
-    return recompose(u, logs)
+def _equation(mean: Matrix, x: Array, weights: Array) -> Equation:
+    """At the mean, the logarithms of the whitened matrices average to zero."""
+    root = cholesky(mean)
+    spectrum = spectrum_for(_LOG, sandwich(inverse(root), x))
+
+    def residual(mean: Matrix, x: Array, weights: Array) -> Matrix:
+        white = sandwich(inverse(cholesky(mean)), x)
+        return -average(differential(_LOG, white, -jnp.inf, spectrum), weights)
+
+    def solve(b: Matrix) -> Matrix:
+        return _solve_hessian(spectrum, weights, b, 32 * jnp.finfo(x.dtype).eps, x.dtype)
+
+    return Equation(
+        residual, lambda _, b: sandwich(root, solve(b)), lambda _, b: solve(sandwich(root.T, b))
+    )
 
 
-_known_log.defvjp(
-    lambda x, logs, u: (recompose(u, logs), Spectrum(jnp.exp(logs), u)),
-    lambda spectrum, g: (derivative(LOG, spectrum, -jnp.inf, g), None, None),
-)
+def _solve_hessian(
+    spectrum: Spectrum, weights: Array, b: Matrix, tolerance: ArrayLike, dtype: DTypeLike
+) -> Matrix:
+    """H⁻¹b, for the Hessian H of half the squared distances from I to matrices of this spectrum."""
+    logs = jnp.log(spectrum.values)
+    half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
+    curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
+    basis, curvature, shares = (a.astype(dtype) for a in (spectrum.vectors, curvature, weights))
+
+    def hessian(e: Matrix) -> Matrix:
+        size = jnp.abs(e).max() + jnp.finfo(e.dtype).tiny
+        return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), shares)
+
+    size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # or the solver's squares could underflow
+    return size * cg(hessian, sym(b) / size, tol=tolerance, maxiter=_MOST_ROUNDS)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,24 +11,66 @@ from jaxtyping import Array, Float
 
 from spdjax.linalg import sym
 from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.meshes import varying_like, varying_together
 from spdjax.linalg.products import average
+from spdjax.linalg.rules import with_rule
 from spdjax.linalg.sandwiches import sandwich
 
 Step = Callable[[Array, Array, Array], Array]  # (mean, matrices, weights) ↦ a better mean
+Mean = Callable[[Float[Array, "n d d"], Float[Array, " n"]], Float[Array, "d d"]]
+Solver = Callable[[Callable[[Array], Array], Array], Array]  # (A, b) ↦ A⁻¹b
 
 _MOST_STEPS = 1000
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def settle(
-    step: Step, order: int, x: Float[Array, "n d d"], weights: Float[Array, " n"]
-) -> Float[Array, "d d"]:
-    """The limit of `step` from the arithmetic mean. A step raises the error to `order`."""
+class Equation(NamedTuple):
+    """What defines a mean, and how to invert its derivative with respect to that mean."""
 
-    def change(old: Array, new: Array) -> Array:
-        return jnp.linalg.norm(sandwich(inverse(cholesky(old)), new - old)) / len(old) ** 0.5
+    residual: Step  # which is zero at the mean
+    solve: Solver
+    solve_transposed: Solver
 
-    return _iterate(lambda mean: sym(step(mean, x, weights)), average(x, weights), change, order)
+
+def limit(step: Step, order: int, equation: Callable[..., Equation] | None = None) -> Mean:
+    """The mean that `step` converges to, from the arithmetic one, raising each error to `order`.
+
+    Its derivatives come from the implicit function theorem. By default the equation is
+    mean = step(mean), and `equation(mean, matrices, weights)` gives another.
+    """
+
+    def settle(x: Array, weights: Array) -> Array:
+        def change(old: Array, new: Array) -> Array:
+            return jnp.linalg.norm(sandwich(inverse(cholesky(old)), new - old)) / len(old) ** 0.5
+
+        return _iterate(lambda m: sym(step(m, x, weights)), average(x, weights), change, order)
+
+    def rule(data: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+        mean = find(*data)
+        residual, *solvers = (equation or partial(_fixed, step))(*lax.stop_gradient((mean, *data)))
+        _, push = jax.jvp(partial(residual, mean), data, changes)
+        _, slope = jax.linearize(lambda m: residual(sym(m), *data), mean)
+        return mean, -lax.custom_linear_solve(slope, push, *solvers)
+
+    find = with_rule(settle, rule)
+    return lambda x, weights: find(*varying_together(x, weights))
+
+
+def _fixed(step: Step, mean: Array, *_: Array) -> Equation:
+    """The step contracts, so its derivative's equation yields to the same kind of iteration."""
+
+    def solve(whiten: Array, slope: Callable[[Array], Array], b: Array) -> Array:
+        def change(old: Array, new: Array) -> Array:
+            moved, size = sandwich(whiten, new - old), sandwich(whiten, new)
+            return jnp.abs(moved).max() / jnp.abs(size).max()
+
+        return _iterate(lambda e: sym(e + b - slope(e)), sym(b), change, 1)
+
+    root = cholesky(mean)
+    return Equation(
+        lambda m, *data: m - sym(step(m, *data)),
+        partial(solve, inverse(root)),
+        partial(solve, root.T),
+    )
 
 
 def _iterate(
@@ -49,24 +92,5 @@ def _iterate(
         new = update(old)
         return new, last, change(old, new), count + 1
 
-    infinity = jnp.full((), jnp.inf, start.dtype)
-    return lax.while_loop(unsettled, advance, (start, infinity, infinity, 0))[0]
-
-
-def _remember(step: Step, order: int, x: Array, weights: Array) -> tuple[Array, tuple]:
-    mean = settle(step, order, x, weights)
-    return mean, (mean, x, weights)
-
-
-def _pull_back(step: Step, order: int, saved: tuple, g: Array) -> tuple[Array, Array]:
-    """The implicit function theorem: the adjoint u solves u = g + (∂step/∂mean)ᵀu."""
-    _, pull = jax.vjp(lambda mean, *data: sym(step(sym(mean), *data)), *saved)
-    root = cholesky(saved[0]).T
-
-    def change(old: Array, new: Array) -> Array:
-        return jnp.linalg.norm(sandwich(root, new - old)) / jnp.linalg.norm(sandwich(root, new))
-
-    return pull(_iterate(lambda u: g + pull(u)[0], g, change, order))[1:]
-
-
-settle.defvjp(_remember, _pull_back)
+    infinity, count = varying_like((jnp.full((), jnp.inf, start.dtype), jnp.int32(0)), start)
+    return lax.while_loop(unsettled, advance, (start, infinity, infinity, count))[0]

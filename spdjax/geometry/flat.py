@@ -1,20 +1,17 @@
 """The log-Euclidean and log-Cholesky metrics: each is Euclidean in a chart of its own."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 
 import jax.numpy as jnp
-from jax import lax
-from jax.scipy.linalg import expm_frechet
 from jaxtyping import Array, Float
 
-from spdjax.linalg import expm, logm, matmul, sym, vech
-from spdjax.linalg.dispatch import differentiated_as
+from spdjax.geometry.matrix_functions import expm, logm
+from spdjax.linalg import matmul, sym, vech
+from spdjax.linalg.derivatives import differential, spectrum_for
 from spdjax.linalg.factorisations import Matrix, cholesky, inverse
 from spdjax.linalg.products import average, diagonal, gram
 from spdjax.linalg.sandwiches import sandwich
 from spdjax.linalg.scalars import EXP, LOG
-from spdjax.linalg.spectrum import decompose, derivative
 
 Vector = Float[Array, "... k"]
 
@@ -71,16 +68,10 @@ class LogEuclidean(Flat):
         return expm(z)
 
     def push(self, x: Matrix, v: Matrix) -> Matrix:
-        spectrum = decompose(lax.stop_gradient(x))
-
-        def solve(_: object, e: Matrix) -> Matrix:
-            return derivative(LOG, spectrum, -jnp.inf, e)
-
-        v = jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape))
-        return lax.custom_linear_solve(partial(self.pull, logm(x)), v, solve, symmetric=True)
+        return differential(LOG, x, -jnp.inf, spectrum_for(LOG, x), v)
 
     def pull(self, z: Matrix, u: Matrix) -> Matrix:
-        return _exp_differential(z, u)
+        return differential(EXP, z, 0, spectrum_for(EXP, z), u)
 
 
 class LogCholesky(Flat):
@@ -113,12 +104,3 @@ def _factor(z: Matrix) -> Matrix:
 
 def _with_diagonal(x: Matrix, values: Float[Array, "... d"]) -> Matrix:
     return jnp.where(jnp.eye(x.shape[-1], dtype=bool), values[..., None], x)
-
-
-def _by_pade(z: Matrix, u: Matrix) -> Matrix:
-    """Eigenvectors have no derivative at repeated eigenvalues, and Padé's form needs none."""
-    pade = jnp.vectorize(partial(expm_frechet, compute_expm=False), signature="(d,d),(d,d)->(d,d)")
-    return pade(z, sym(u))
-
-
-_exp_differential = differentiated_as(_by_pade, lambda z, u: derivative(EXP, decompose(z), 0.0, u))

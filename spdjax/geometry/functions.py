@@ -9,7 +9,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.geometry import airm, flat, fused, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
+from spdjax.linalg.dispatch import exportable
 from spdjax.linalg.factorisations import definite
+from spdjax.linalg.meshes import auto_sharded
 from spdjax.linalg.products import diagonal
 
 _GEOMETRIES: dict[str, Any] = {
@@ -24,6 +26,8 @@ _MARGIN = 8  # rounding errors; the zero eigenvalue of a singular covariance is 
 
 
 @partial(jax.jit, static_argnames=("metric", "squared"))
+@exportable
+@auto_sharded()
 def distance(
     a: Symmetric, b: Symmetric, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "..."]:
@@ -37,6 +41,8 @@ def distance(
 
 
 @partial(jax.jit, static_argnames=("metric", "squared"))
+@exportable
+@auto_sharded()
 def pairwise(
     a: Symmetric, b: Symmetric | None = None, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "... n m"]:
@@ -46,6 +52,8 @@ def pairwise(
 
     def plain(*stacks: Array) -> Array:
         prepared = map(geometry.prepare, stacks)
+        if not all(isinstance(x.shape[0], int) for x in stacks):
+            return tiles.by_rows(geometry.squared, *prepared)
         if isinstance(geometry, flat.Flat):
             return tiles.euclidean(*prepared)
         return tiles.table(geometry.squared, *prepared)
@@ -56,6 +64,8 @@ def pairwise(
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded(core=3)
 def mean(
     x: Symmetric, weights: Float[ArrayLike, "... n"] | None = None, metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -77,6 +87,8 @@ def mean(
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded()
 def geodesic(
     a: Symmetric, b: Symmetric, t: Float[ArrayLike, "..."], metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -86,18 +98,24 @@ def geodesic(
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded()
 def log_map(x: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The velocity at `base` of the geodesic that reaches `x` at t = 1."""
     return sym(_riemannian(metric).log_map(*_points(x, base)))
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded()
 def exp_map(v: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The point that the geodesic from `base` with velocity `v` reaches at t = 1."""
     return sym(_riemannian(metric).exp_map(*_alike(*_matrices(v), *_points(base))))
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded()
 def transport(
     v: Symmetric, a: Symmetric, b: Symmetric, metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -106,6 +124,8 @@ def transport(
 
 
 @partial(jax.jit, static_argnames="metric")
+@exportable
+@auto_sharded()
 def tangent_features(x: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... k"]:
     """`log_map` as vectors with the metric's inner product, so their length is the distance.
 
@@ -163,7 +183,7 @@ def _nan_unless(valid: Bool[Array, "..."], x: Array) -> Array:
 
 def _stacks(stacks: list[Array]) -> list[Array]:
     for x in stacks:
-        if x.ndim < 3 or not x.shape[-3]:
+        if x.ndim < 3 or x.shape[-3] == 0:
             raise ValueError(f"expected one or more matrices (..., n, d, d), got shape {x.shape}")
     return stacks
 

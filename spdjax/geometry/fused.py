@@ -9,8 +9,9 @@ from jaxtyping import Array, Float
 from spdjax import compiling
 from spdjax.geometry import stein, tiles
 from spdjax.linalg import lanes
-from spdjax.linalg.dispatch import differentiated_as, in_lanes
+from spdjax.linalg.dispatch import in_lanes
 from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.rules import differentiated_as
 
 _WIDEST = 128  # beyond it, 16 pairs no longer fit a core's cache
 _INPUTS: dict[str, Callable[[Array, Array], list[Array]]] = {
@@ -23,7 +24,7 @@ def table(
     metric: str, plain: Callable[..., Array], *stacks: Float[Array, "_ d d"]
 ) -> Float[Array, "m n"]:
     """The squared distances between two stacks, or within one. `plain` gives the same anywhere."""
-    m, (n, d, _), within = len(stacks[0]), stacks[-1].shape, len(stacks) == 1
+    m, (n, d, _), within = stacks[0].shape[0], stacks[-1].shape, len(stacks) == 1
     if metric not in _INPUTS or not in_lanes(n, d, _WIDEST):
         return plain(*stacks)
 

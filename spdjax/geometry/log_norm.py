@@ -6,38 +6,49 @@ is the trace of a resolvent, which a tridiagonal matrix gives in O(d). It is ana
 """
 
 import math
+from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax.linalg.factorisations import eigh, tridiagonal
-from spdjax.linalg.sandwiches import recompose
+from spdjax.linalg.derivatives import differential, spectrum_for
+from spdjax.linalg.factorisations import Matrix, tridiagonal
+from spdjax.linalg.rules import differentiated_as, with_rule
+from spdjax.linalg.scalars import LOG, Scalar
+from spdjax.linalg.spectrum import Spectrum
 
 
-@jax.custom_jvp
-def squared_log_norm(x: Float[Array, "... d d"]) -> Float[Array, "..."]:
+def positive(values: Float[Array, "... d"]) -> Float[Array, "... d"]:
+    """The ascending eigenvalues of an SPD matrix, with those that rounding lost made positive."""
+    return jnp.where(values > 0, values, jnp.finfo(values.dtype).eps * values[..., -1:])
+
+
+_GRADIENT = Scalar(  # of log²x
+    lambda x, _: 2 * jnp.log(x) / x,
+    lambda a, b, _: 2 * (LOG.slope(a, b, -jnp.inf) - jnp.log(b) / b) / a,
+    positive,
+)
+
+
+def squared_log_norm(x: Matrix) -> Float[Array, "..."]:
     """‖log X‖². Only the CPU has a quick batched tridiagonalisation."""
-    return lax.platform_dependent(x, cpu=_by_quadrature, default=_by_eigenvalues)
+    return differentiated_as(
+        lambda x: _from_spectrum(x, spectrum_for(_GRADIENT, x)),
+        partial(lax.platform_dependent, cpu=_by_quadrature, default=_by_eigenvalues),
+    )(x)
 
 
-@squared_log_norm.defjvp
-def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    values, u = eigh(*primals)
-    logs = log_eigenvalues(values)
-    gradient = recompose(u, 2 * logs * jnp.exp(-logs))
-    return jnp.sum(logs**2, -1), jnp.sum(gradient * tangents[0], (-2, -1))
+def _from_spectrum(x: Matrix, spectrum: Spectrum) -> Array:
+    def rule(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        gradient = differential(_GRADIENT, primals[0], 0, primals[1])
+        return _from_spectrum(*primals), jnp.sum(gradient * tangents[0], (-2, -1))
 
-
-def log_eigenvalues(values: Float[Array, "... d"]) -> Float[Array, "... d"]:
-    """The logarithms of the ascending eigenvalues of an SPD matrix, some lost to rounding."""
-    noise = jnp.finfo(values.dtype).eps * values[..., -1:]
-    return jnp.log(jnp.where(values > 0, values, noise))
+    return with_rule(lambda _, known: jnp.sum(jnp.log(known.values) ** 2, -1), rule)(x, spectrum)
 
 
 def _by_eigenvalues(x: Array) -> Array:
-    return jnp.sum(log_eigenvalues(jnp.linalg.eigvalsh(x)) ** 2, -1)
+    return jnp.sum(jnp.log(positive(jnp.linalg.eigvalsh(x))) ** 2, -1)
 
 
 def _by_quadrature(x: Array) -> Array:
@@ -47,7 +58,7 @@ def _by_quadrature(x: Array) -> Array:
 
     # The integrand decays as e^−|s| beyond the spectrum, which the traces of T and T⁻¹ bound.
     digits = -math.log(jnp.finfo(x.dtype).eps)
-    below = len(pivots) - _resolvent_gap(factors, jnp.zeros((*offset.shape, 1), x.dtype))
+    below = len(pivots) - _resolvent_gap(factors, jnp.zeros_like(offset)[..., None])
     low, high = -jnp.log(below) - digits, jnp.log(jnp.add(*factors).sum(0))[..., None] + digits
     nodes = 16 * math.ceil(digits**2 / 64)
     spacing = (high - low) / nodes

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from spdjax.geometry.fixed_point import settle
+from spdjax.geometry.fixed_point import limit
+from spdjax.geometry.tiles import not_negative
 from spdjax.linalg import matmul
 from spdjax.linalg.factorisations import Matrix, cholesky, inverse
 from spdjax.linalg.products import average, diagonal
@@ -18,11 +19,11 @@ def prepare(x: Matrix) -> Prepared:
 
 def squared(a: Prepared, b: Prepared) -> Float[Array, "..."]:
     middle = diagonal(cholesky((a[0] + b[0]) / 2))
-    return jnp.maximum(jnp.log(middle / a[1] * (middle / b[1])).sum(-1), 0)
+    return not_negative(jnp.log(middle / a[1] * (middle / b[1])).sum(-1))
 
 
 def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
-    return settle(_step, 1, x, weights)
+    return limit(_step, 1)(x, weights)
 
 
 def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:

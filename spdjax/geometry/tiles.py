@@ -43,6 +43,17 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
     return mirrored(whole) if within else whole
 
 
+def by_rows(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
+    """`table` for an export whose numbers of rows are symbols, and so cannot be cut into tiles."""
+    whole = lax.map(lambda row: squared(row, a if b is None else b), a)
+    return mirrored(whole) if b is None else whole
+
+
+def not_negative(squares: Array) -> Array:
+    """Squares that rounding took below zero, put back. A maximum would lose their derivatives."""
+    return squares - lax.stop_gradient(jnp.minimum(squares, 0))
+
+
 def mirrored(table: Float[Array, "n n"]) -> Float[Array, "n n"]:
     """What lies above the diagonal, on both sides of zeros."""
     return jnp.triu(table, 1) + jnp.triu(table, 1).T

@@ -1,17 +1,17 @@
 """The Bures-Wasserstein metric: the cost of optimal transport between centred Gaussians."""
 
-from functools import partial
-
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.ode import odeint
 from jaxtyping import Array, Float
 
-from spdjax.geometry.fixed_point import settle
-from spdjax.linalg import matmul, sqrtm, sym
-from spdjax.linalg.dispatch import differentiated_as
-from spdjax.linalg.factorisations import Matrix, cholesky, eigh, rotation
+from spdjax.geometry.fixed_point import limit
+from spdjax.geometry.matrix_functions import sqrtm
+from spdjax.geometry.runge_kutta import integrate
+from spdjax.linalg import matmul, sym
+from spdjax.linalg.factorisations import Matrix, cholesky, eigh, inverse, rotation
+from spdjax.linalg.meshes import varying_like
 from spdjax.linalg.products import average
+from spdjax.linalg.rules import with_rule
 from spdjax.linalg.sandwiches import reweigh, sandwich
 
 
@@ -20,7 +20,17 @@ def prepare(x: Matrix) -> Matrix:
 
 
 def squared(a: Matrix, b: Matrix) -> Float[Array, "..."]:
-    return jnp.sum((a - _aligned(b, a)) ** 2, (-2, -1))
+    def value(a: Matrix, b: Matrix) -> Array:
+        return jnp.sum((a - _nearest(b, a)) ** 2, (-2, -1))
+
+    def rule(roots: tuple[Matrix, Matrix], changes: tuple[Matrix, Matrix]) -> tuple[Array, Array]:
+        """The rotation minimises the distance, so its own change adds nothing."""
+        (a, b), (da, db) = roots, changes
+        turn = _polar(matmul(b.mT, a))
+        gap = a - matmul(b, turn)
+        return jnp.sum(gap**2, (-2, -1)), 2 * jnp.sum(gap * (da - matmul(db, turn)), (-2, -1))
+
+    return with_rule(value, rule)(a, b)
 
 
 def geodesic(a: Matrix, b: Matrix, t: Array) -> Matrix:
@@ -38,24 +48,33 @@ def exp_map(v: Matrix, base: Matrix) -> Matrix:
     return base + v + sandwich(_lyapunov(base, v, symmetric=True), base)
 
 
-@partial(jnp.vectorize, signature="(d,d),(d,d),(d,d)->(d,d)")
 def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
     """There is no closed form. The square roots of the geodesic run along a straight line, and
     the lift of `v` to them may turn only in ways that leave their squares unchanged."""
-    scale = lax.stop_gradient(jnp.trace(a))  # the solver's tolerance is absolute
-    size = lax.stop_gradient(jnp.abs(v).max()) + jnp.finfo(v.dtype).tiny
-    root = cholesky(a / scale)
-    velocity = _displacement(b / scale, root)
+    root = cholesky(a)
+    velocity = _displacement(b, root)
 
-    def turn(lift: Matrix, t: Array, root: Matrix, velocity: Matrix) -> Matrix:
-        here, twist = root + t * velocity, matmul(lift.T, velocity)
-        return matmul(here, _lyapunov(matmul(here.T, here), twist - twist.T))
+    # Turns are sharp at an end where the line nears a singular matrix. So the steps are even in
+    # log((t + before) / (1 + after − t)), and no such matrix lies between −before and 1 + after.
+    first, last = lax.stop_gradient((root, root + velocity))
+    before, after = _reach(first, last), _reach(last, first)
+    low, span = jnp.log(before / (1 + after)), jnp.log1p(1 / before) + jnp.log1p(1 / after)
 
-    start = matmul(_lyapunov(a / scale, v / size), root)
-    tolerance = float(jnp.finfo(v.dtype).eps) ** 0.8
-    times = jnp.arange(2, dtype=v.dtype)
-    lift = odeint(turn, start, times, root, velocity, rtol=tolerance, atol=tolerance)[-1]
-    return 2 * size * sym(matmul(lift, (root + velocity).T))
+    def turn(lift: Matrix, s: Array) -> Matrix:
+        share, length = lax.logistic(low + s * span), 1 + before + after
+        here, twist = root + (length * share - before) * velocity, matmul(lift.mT, velocity)
+        speed = length * share * (1 - share) * span
+        return speed * matmul(here, _lyapunov(matmul(here.mT, here), twist - twist.mT))
+
+    start = matmul(_lyapunov(a, v), root) + jnp.zeros_like(velocity)
+    return 2 * sym(matmul(integrate(turn, start), (root + velocity).mT))
+
+
+def _reach(start: Matrix, end: Matrix) -> Float[Array, "... 1 1"]:
+    """A share of the way from `start` to `end` that one can go backwards and stay invertible."""
+    gram = matmul(start, start.mT)
+    stretch = jnp.linalg.matrix_norm(matmul(inverse(cholesky(gram)), end), keepdims=True)
+    return 1 / jnp.maximum(stretch, 1)
 
 
 def tangent_features(x: Matrix, base: Matrix) -> Float[Array, "... d*d"]:
@@ -63,7 +82,7 @@ def tangent_features(x: Matrix, base: Matrix) -> Float[Array, "... d*d"]:
 
 
 def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
-    return settle(_step, 1, x, weights)
+    return limit(_step, 1)(x, weights)
 
 
 def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
@@ -73,9 +92,9 @@ def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     return matmul(moved, moved.T)
 
 
-def _aligned(root: Matrix, target: Matrix) -> Matrix:
-    """`root` times the rotation, held constant, that brings it nearest to `target`."""
-    return matmul(root, rotation(lax.stop_gradient(matmul(root.mT, target))))
+def _nearest(root: Matrix, target: Matrix) -> Matrix:
+    """`root` times the rotation that brings it nearest to `target`."""
+    return matmul(root, _polar(matmul(root.mT, target)))
 
 
 def _displacement(x: Matrix, root: Matrix) -> Matrix:
@@ -83,26 +102,27 @@ def _displacement(x: Matrix, root: Matrix) -> Matrix:
     return _nearest(cholesky(x), root) - root
 
 
-def _turning(root: Matrix, target: Matrix) -> Matrix:
-    """`_aligned`, with the rotation's derivative: that of a Newton step to a symmetric overlap."""
-    nearest = _aligned(root, target)
-    overlap = matmul(nearest.mT, target)
-    spin = _lyapunov(lax.stop_gradient(sym(overlap)), overlap - overlap.mT)
-    return nearest + matmul(nearest, spin - lax.stop_gradient(spin))
+def _polar(x: Matrix) -> Matrix:
+    """The rotation R in X = RP. Unlike an SVD, it has derivatives at repeated singular values."""
 
+    def rule(primals: tuple[Matrix], changes: tuple[Matrix]) -> tuple[Matrix, Matrix]:
+        turn = _polar(*primals)
+        stretch, twist = sym(matmul(turn.mT, *primals)), matmul(turn.mT, *changes)
+        return turn, matmul(turn, _lyapunov(stretch, twist - twist.mT))
 
-_nearest = differentiated_as(_turning, _aligned)
+    return with_rule(rotation, rule)(x)
 
 
 def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
     values, u = eigh(lax.stop_gradient(x))
-    weights = 1 / (values[..., :, None] + values[..., None, :])
+    sums = values[..., :, None] + values[..., None, :]
+    weights = 1 / jnp.where(sums == 0, jnp.inf, sums)
 
     def solve(_: object, e: Matrix) -> Matrix:
         if symmetric:
             return reweigh(u, weights, e)
         return matmul(u, matmul(weights * matmul(u.mT, matmul(e, u)), u.mT))
 
-    v = jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape))
+    v = varying_like(jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape)), x)
     return lax.custom_linear_solve(lambda s: matmul(x, s) + matmul(s, x), v, solve, symmetric=True)

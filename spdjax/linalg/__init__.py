@@ -1,4 +1,4 @@
-"""Functions of symmetric matrices, with any leading batch axes, under jit, vmap and grad."""
+"""Functions of symmetric matrices, with any leading batch axes, under JAX's transformations."""
 
 from spdjax.linalg import lapack, stiefel
 from spdjax.linalg.forms import (

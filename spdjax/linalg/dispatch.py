@@ -1,18 +1,24 @@
 """Functions of batched matrices that take another route on a CPU."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 from jax import lax
+from jax.export import is_symbolic_dim
 from jaxtyping import Array
 
 from spdjax import compiling
 from spdjax.linalg import lanes
+from spdjax.linalg.meshes import auto_sharded, varying_together
+from spdjax.linalg.rules import Function, differentiated_as
 from spdjax.threads import CORES
 
-Function = Callable[..., Any]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _FEWEST = 8  # fewer matrices are not worth loading the kernels
 _WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width,
@@ -32,25 +38,23 @@ def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
     routed = differentiated_as(differentiable, mappable)
 
     @jax.jit
+    @auto_sharded()
     def run(*xs: Array) -> Any:
-        sharded = any(any(jax.typeof(x).sharding.spec) for x in xs)
-        if sharded or not isinstance(xs[0].size, int):  # only `fn` knows meshes and symbolic sizes
-            return fn(*xs)
-        return lax.platform_dependent(*xs, cpu=routed, default=fn)
+        return lax.platform_dependent(*varying_together(*xs), cpu=routed, default=fn)
 
     return run
 
 
-def differentiated_as(plain: Function, route: Function) -> Function:
-    """`route`, with the derivatives of `plain`, which has the same value."""
+def exportable(fn: Callable[P, T]) -> Callable[P, T]:
+    """`fn`, without kernels if a size is a symbol. That means an export, which cannot save them."""
 
-    def pinned(fn: Function) -> Function:
-        # JAX assumes that `vmap` leaves its axis at the same place in both. This puts it first.
-        return lambda *xs: jax.tree.map(lambda y: lax.squeeze(y[None], [0]), fn(*xs))
+    @functools.wraps(fn)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        sizes = (x.size for x in jax.tree.leaves((args, kwargs)) if isinstance(x, jax.Array))
+        with lanes.portable() if any(map(is_symbolic_dim, sizes)) else contextlib.nullcontext():
+            return fn(*args, **kwargs)
 
-    routed = jax.custom_jvp(pinned(route))
-    routed.defjvp(lambda primals, tangents: jax.jvp(pinned(plain), primals, tangents))
-    return routed
+    return run
 
 
 def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:

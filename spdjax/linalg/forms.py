@@ -1,24 +1,27 @@
 """Symmetric matrices that carry what is known of them, so that later steps can skip work."""
 
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.factorisations import definite
-from spdjax.linalg.products import add_identity, diagonal, gram, matmul, square, sym
+from spdjax.linalg.products import add_identity, diagonal, floating, gram, matmul, square, sym
 
 
 class Factored(NamedTuple):
-    """FᵀF + shift·I, the form of a set's covariance. The d × d matrix need never exist."""
+    """FᵀF + shift·I, the form of a set's covariance. The d × d matrix need never exist.
+
+    There is a shift for each matrix, or one for all.
+    """
 
     factor: Float[Any, "... n d"]
     shift: Float[Any, "..."]
 
 
 class Bounded(NamedTuple):
-    """Matrices, each with a proven lower bound on its eigenvalues."""
+    """Matrices, with a proven lower bound on the eigenvalues of each, or one bound for all."""
 
     matrix: Float[Any, "... d d"]
     floor: Float[Any, "..."]
@@ -27,50 +30,70 @@ class Bounded(NamedTuple):
 Symmetric = Float[ArrayLike, "... d d"] | Factored | Bounded
 
 
+def standard(x: Symmetric) -> Float[Array, "... d d"] | Factored:
+    """A floating-point array, or a `Factored` of one type with a shift for each matrix."""
+    if not isinstance(x, Factored):
+        return square(x.matrix if isinstance(x, Bounded) else x)
+    factor = floating(x.factor)
+    if factor.ndim < 2:
+        raise ValueError(f"expected a factor (..., n, d), got shape {factor.shape}")
+    shift = jnp.asarray(x.shift, factor.dtype)
+    return Factored(factor, _for_each(shift, factor, "shift"))
+
+
 def width(x: Symmetric) -> int:
     """The d of d × d matrices."""
-    return (x.factor if isinstance(x, Factored) else dense(x)).shape[-1]
+    return jax.tree.leaves(standard(x))[0].shape[-1]
 
 
 def dtype(x: Symmetric) -> jnp.dtype:
     """The floating-point type that the matrices are computed in."""
-    return (x.factor if isinstance(x, Factored) else dense(x)).dtype
+    return jax.tree.leaves(standard(x))[0].dtype
 
 
 def dense(x: Symmetric) -> Float[Array, "... d d"]:
     """The matrices as a plain array."""
-    if isinstance(x, Factored):
-        return add_identity(gram(x.factor), x.shift)
-    return square(x.matrix if isinstance(x, Bounded) else x)
+    x = standard(x)
+    return add_identity(gram(x.factor), x.shift) if isinstance(x, Factored) else x
 
 
 def trace(x: Symmetric) -> Float[Array, "..."]:
     """The sum of the eigenvalues."""
+    x = standard(x)
     if isinstance(x, Factored):
         return jnp.sum(x.factor**2, (-2, -1)) + width(x) * x.shift
-    return diagonal(dense(x)).sum(-1)
+    return diagonal(x).sum(-1)
 
 
-@overload
-def congruence(x: Factored, w: Array) -> Factored: ...
-@overload
-def congruence(x: ArrayLike | Bounded, w: Array) -> Array: ...
-def congruence(x: Symmetric, w: Float[Array, "... d k"]) -> Float[Array, "... k k"] | Factored:
-    """WᵀXW. A `Factored` X stays factored, for which W must have orthonormal columns."""
+def congruence(x: Symmetric, w: Float[ArrayLike, "... d k"]) -> Float[Array, "... k k"]:
+    """WᵀXW, for any W. The d × d matrix of a `Factored` X is never formed."""
+    x, w = standard(x), floating(w)
     if width(x) != w.shape[-2]:
         raise ValueError(f"a weight of shape {w.shape} does not fit matrices of width {width(x)}")
     if isinstance(x, Factored):
-        return Factored(matmul(x.factor, w), x.shift)
-    return _congruence(dense(x), w)
+        return gram(matmul(x.factor, w)) + x.shift[..., None, None] * gram(w)
+    return _congruence(x, w)
 
 
 def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
     """Whether X ⪰ eps·I is proven: by the bound that `x` carries, or else by a Cholesky."""
+    if isinstance(x, Bounded):
+        return _for_each(jnp.asarray(x.floor), dense(x), "floor") >= eps
+    x = standard(x)
     if isinstance(x, Factored):
         return x.shift >= eps
-    if isinstance(x, Bounded):
-        return x.floor >= eps
-    return definite(dense(x), jnp.asarray(eps, dtype(x))[..., None])
+    return definite(x, jnp.asarray(eps, x.dtype)[..., None])
+
+
+def _for_each(values: Array, matrices: Array, name: str) -> Float[Array, "..."]:
+    """One value for each matrix, from values that broadcast to their batch."""
+    batch = matrices.shape[:-2]
+    if values.shape == batch:
+        return values
+    try:
+        return jnp.zeros_like(matrices[..., 0, 0], values.dtype) + jnp.broadcast_to(values, batch)
+    except ValueError:
+        raise ValueError(f"a {name} of shape {values.shape} does not fit a batch {batch}") from None
 
 
 @jax.custom_jvp

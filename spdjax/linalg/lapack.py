@@ -18,7 +18,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from spdjax.linalg.dispatch import Function, on_cpu
+from spdjax.linalg.dispatch import on_cpu
+from spdjax.linalg.rules import Function
 from spdjax.threads import CORES
 
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program
@@ -38,8 +39,8 @@ def singly(fn: Function, spread: bool = False) -> Function:
         if _threads() > _CONCURRENT_CALLS:
             return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
-        spreading = spread and count >= _STREAMS and xs[0].shape[-1] >= _SPREAD_WIDTH
-        streams = _STREAMS if spreading else 1
+        many = isinstance(count, int) and count >= _STREAMS  # an export's count may be a symbol
+        streams = _STREAMS if spread and many and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
         turns = -(-count // streams)
         xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
         starts = [min(i * turns, count - turns) for i in range(streams)]  # the last overlap

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.forms import Factored, dense
+from spdjax.linalg.meshes import auto_sharded
 from spdjax.linalg.products import floating, matmul
 
 RIDGE = 1e-3  # of the trace, by the field's convention
@@ -16,6 +17,7 @@ Shrinkage = float | Literal["ledoit-wolf", "oas"] | None
 
 
 @partial(jax.jit, static_argnames=("shrinkage", "keep_mean"))
+@auto_sharded()
 def covariance(
     frames: Float[ArrayLike, "... n d"],
     mask: Bool[ArrayLike, "... n"] | None = None,
@@ -33,6 +35,7 @@ def covariance(
 
 
 @partial(jax.jit, static_argnames=("shrinkage", "keep_mean"))
+@auto_sharded()
 def factored_covariance(
     frames: Float[ArrayLike, "... n d"],
     mask: Bool[ArrayLike, "... n"] | None = None,

@@ -8,6 +8,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from spdjax.linalg.meshes import auto_sharded
+
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b` at the highest precision: an accelerator's default loses small eigenvalues."""
@@ -73,6 +75,7 @@ def add_identity(x: Float[Array, "... d d"], shift: ArrayLike) -> Float[Array, "
     return x + jnp.asarray(shift, x.dtype)[..., None, None] * jnp.eye(x.shape[-1], dtype=x.dtype)
 
 
+@auto_sharded()
 def vech(x: Float[ArrayLike, "... d d"]) -> Float[Array, "... d*(d+1)/2"]:
     """The upper triangle by rows, times √2 off the diagonal, so that inner products are kept."""
     x = square(x)
@@ -83,6 +86,7 @@ def vech(x: Float[ArrayLike, "... d d"]) -> Float[Array, "... d*(d+1)/2"]:
     return entries.get(unique_indices=True, indices_are_sorted=True) * weights
 
 
+@auto_sharded(core=1)
 def unvech(v: Float[ArrayLike, "... d*(d+1)/2"]) -> Float[Array, "... d d"]:
     """The inverse of `vech`."""
     v = floating(v)

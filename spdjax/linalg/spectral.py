@@ -1,7 +1,8 @@
 """Matrix functions whose derivatives are right at repeated eigenvalues.
 
 Each differentiates in reverse mode through one `custom_vjp`. JAX cannot run such a rule forwards,
-so `forward_mode=True` swaps in a `custom_jvp` over the same derivative.
+so `forward_mode=True` swaps in a `custom_jvp` over the same derivative. Either can be
+differentiated again.
 """
 
 from functools import partial
@@ -10,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from spdjax.linalg.forms import Factored, Symmetric, dense
-from spdjax.linalg.lanes import portable
-from spdjax.linalg.scalars import EXP, LOG, POWER, RECTIFY, Scalar
-from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
+from spdjax.linalg.derivatives import differential, spectrum_for
+from spdjax.linalg.forms import Factored, Symmetric, dense, dtype, standard
+from spdjax.linalg.meshes import auto_sharded, varying_together
+from spdjax.linalg.scalars import EXP, LOG, POWER, RECTIFY, Scalar, along_parameter
+from spdjax.linalg.spectrum import Spectrum
 
 _Input = Array | Factored
 
@@ -48,41 +50,27 @@ def rectify(
 
 
 @partial(jax.jit, static_argnums=(0, 3))
+@auto_sharded()
 def _apply(f: Scalar, x: Symmetric, p: ScalarLike, forward_mode: bool) -> Array:
-    x = x if isinstance(x, Factored) else dense(x)
     if jnp.ndim(p):
         raise ValueError(f"expected a scalar parameter, got shape {jnp.shape(p)}: use jax.vmap")
-    p = jnp.asarray(p, jax.tree.leaves(x)[0].dtype)
-    return (_forward if forward_mode else _reverse)(f, x, p)
+    x, p = varying_together(standard(x), jnp.asarray(p, dtype(x)))
+    return (_value if forward_mode else _reverse)(f, x, p)
 
 
 def _value(f: Scalar, x: _Input, p: Array) -> Array:
-    return compose(f, decompose(x), p)
+    return _remember(f, x, p)[0]
 
 
 def _remember(f: Scalar, x: _Input, p: Array) -> tuple[Array, tuple[_Input, Array, Spectrum]]:
-    spectrum = decompose(x)
-    return compose(f, spectrum, p), (x, p, spectrum)
+    saved = x, p, spectrum_for(f, x)
+    return differential(f, *saved), saved
 
 
 def _pull_back(f: Scalar, saved: tuple[_Input, Array, Spectrum], g: Array) -> tuple[_Input, Array]:
-    x, p, spectrum = saved
-    (dx,) = jax.vjp(dense, x)[1](derivative(f, spectrum, p, g))
-    (dp,) = jax.vjp(partial(compose, f, spectrum), p)[1](g)
-    return dx, dp
-
-
-def _push_forward(
-    f: Scalar, primals: tuple[_Input, Array], tangents: tuple[_Input, Array]
-) -> tuple[Array, Array]:
-    (x, p), (dx, dp) = primals, tangents
-    spectrum = decompose(x)
-    y, along_p = jax.jvp(partial(compose, f, spectrum), (p,), (dp,))
-    with portable():  # JAX may transpose this, and cannot transpose a kernel
-        return y, along_p + derivative(f, spectrum, p, jax.jvp(dense, (x,), (dx,))[1])
+    (dx,) = jax.vjp(dense, saved[0])[1](differential(f, *saved, g))
+    return dx, jnp.sum(g * differential(along_parameter(f), *saved))
 
 
 _reverse = jax.custom_vjp(_value, nondiff_argnums=(0,))
 _reverse.defvjp(_remember, _pull_back)
-_forward = jax.custom_jvp(_value, nondiff_argnums=(0,))
-_forward.defjvp(_push_forward)

@@ -25,9 +25,12 @@ def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
     _, rotation = eigh(matmul(x.factor, x.factor.mT))
     rows = matmul(rotation.mT, x.factor)
     # A null row's direction is noise, which is harmless: its eigenvalue is that of the rest.
-    energy = jnp.sum(rows**2, -1)
+    # If the shift is no larger than rounding either, that must hold exactly.
+    energy, rest = jnp.sum(rows**2, -1), x.shift[..., None]
+    rounding = jnp.finfo(energy.dtype).eps * energy.max(-1, keepdims=True, initial=0)
+    null = energy + jnp.abs(rest) <= rounding
     vectors = rows / jnp.sqrt(jnp.where(energy > 0, energy, 1))[..., None]
-    return Spectrum(energy + x.shift[..., None], vectors.mT, x.shift[..., None])
+    return Spectrum(jnp.where(null, 0, energy) + rest, vectors.mT, rest)
 
 
 def compose(f: Scalar, spectrum: Spectrum, p: ScalarLike) -> Float[Array, "... d d"]:

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from spdjax.linalg.products import matmul, squared_distances
+from spdjax.linalg.rules import protected
 
 _REPAIRS = 32  # the most steps that it takes to repair every row of a table
 
@@ -46,7 +47,7 @@ def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, A
     left, right = a - centre, b - centre
     own = (left * da).sum(1)[:, None] + (right * db).sum(1)
     change = 2 * (own - matmul(da, right.T) - matmul(left, db.T))
-    return accurate_squared_distances(a, b, centre), change
+    return protected(accurate_squared_distances)(a, b, centre), change
 
 
 def _repaired(

@@ -2,9 +2,10 @@
 
 If W has orthonormal columns and X ⪰ εI, then WᵀXW ⪰ εI. So only the first ReEig can act, and only
 on matrices with an eigenvalue below ε. The others pass through one merged weight, and a loop visits
-the few that remain.
+the few that remain. Weights that are not orthonormal take the literal layers instead.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -12,108 +13,135 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from spdjax.linalg.forms import Factored, Symmetric, at_least, congruence, dense
-from spdjax.linalg.products import matmul
+from spdjax.linalg import stiefel
+from spdjax.linalg.forms import Factored, Symmetric, at_least, congruence, standard
+from spdjax.linalg.meshes import auto_sharded, varying_like, varying_together
+from spdjax.linalg.products import floating, gram, matmul
+from spdjax.linalg.rules import differentiated_as
+from spdjax.linalg.sandwiches import recompose
 from spdjax.linalg.scalars import RECTIFY
-from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
+from spdjax.linalg.spectral import rectify
+from spdjax.linalg.spectrum import Spectrum, decompose, derivative
+from spdjax.linalg.subsets import fold_rows, put, take
 
 _Input = Array | Factored
-_GROUP = 32  # matrices a turn of the loop
-_FEW = 8  # a CPU takes up to this many singly
+_Weights = Sequence[Float[Array, "_ _"]]
 
 
 def rectified_stack(
-    x: Symmetric, weights: Sequence[Float[Array, "_ _"]], eps: float
+    x: Symmetric, weights: _Weights, eps: float, *, forward_mode: bool = False
 ) -> Float[Array, "... k k"] | Factored:
-    """`x` through a BiMap for each orthonormal weight, with a ReEig between each two."""
-    if len(weights) < 2:
-        return reduce(congruence, weights, x if isinstance(x, Factored) else dense(x))
-    first, later = weights[0], reduce(lambda w, v: matmul(v, w), reversed(weights[1:]))
-    merged = dense(congruence(x, matmul(first, later)))
-    active = ~at_least(x, eps)
-    if not active.size:
+    """`x` through a BiMap for each weight, with a ReEig between each two.
+
+    It is fast for orthonormal weights and first derivatives in reverse mode, and exact for all.
+    """
+    return _stack(x, tuple(weights), float(eps), forward_mode) if weights else standard(x)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+@auto_sharded()
+def _stack(x: Symmetric, weights: _Weights, eps: float, forward_mode: bool) -> Array:
+    if len(weights) == 1 or forward_mode:
+        return _literal(eps, x, weights)
+    weights = [floating(w) for w in weights]
+    orthonormal = jnp.stack([stiefel.contains(w) for w in weights]).all()
+    merged = congruence(x, _product(weights))
+    active = ~(at_least(x, eps) & orthonormal)
+    count = math.prod(active.shape)
+    if count == 0:
         return merged
-    x = x if isinstance(x, Factored) else dense(x)
-    flat = jax.tree.map(lambda a: a.reshape(active.size, *a.shape[active.ndim :]), x)
-    rectified = _rectified(eps, flat, first, later, active.ravel()).reshape(merged.shape)
-    return jnp.where(active[..., None, None], rectified, merged)
+    flat = jax.tree.map(lambda a: a.reshape(count, *a.shape[active.ndim :]), standard(x))
+    operands = jax.tree.map(lambda a: a.astype(merged.dtype), (flat, weights))
+    rectified = _rectified(eps, orthonormal, *varying_together(active.ravel(), *operands))
+    return jnp.where(active[..., None, None], rectified.reshape(merged.shape), merged)
+
+
+def _literal(eps: float, x: Symmetric, weights: _Weights) -> Array:
+    y = congruence(x, weights[0])
+    for w in weights[1:]:
+        y = congruence(rectify(y, eps, forward_mode=True), w)
+    return y
+
+
+def _literal_gradients(eps: float, x: _Input, weights: _Weights, g: Array) -> tuple[Any, ...]:
+    return jax.vjp(partial(_literal, eps), x, weights)[1](g)
+
+
+def _product(weights: _Weights) -> Array:
+    return reduce(lambda w, v: matmul(v, w), reversed(weights))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _rectified(eps: float, x: _Input, first: Array, later: Array, active: Array) -> Array:
-    """The literal layers for the `active` matrices, and zeros for the others."""
-    return _forward(eps, x, first, later, active)[0]
+def _rectified(
+    eps: float, orthonormal: Array, active: Bool[Array, " n"], x: _Input, weights: _Weights
+) -> Array:
+    """The literal layers for the `active` matrices. The results for the others mean nothing."""
+    return _forward(eps, orthonormal, active, x, weights)[0]
 
 
 def _forward(
-    eps: float, x: _Input, first: Array, later: Array, active: Array
+    eps: float, orthonormal: Array, active: Array, *operands: Any
 ) -> tuple[Array, tuple[Any, ...]]:
+    x, weights = lax.stop_gradient(operands)
+
     def layers(x: _Input) -> tuple[Array, Spectrum]:
-        spectrum = decompose(congruence(x, first))
-        return _after(eps, spectrum, later), spectrum
+        spectrum = decompose(_before(x, weights[0]))
+        return _after(eps, spectrum, weights[1:]), spectrum
 
     def visit(rows: Array, results: Any) -> Any:
-        return _put(results, rows, layers(_take(x, rows)))
+        return put(results, rows, layers(take(x, rows)))
 
-    y, spectrum = _for_active(active, visit, _zeros(jax.eval_shape(layers, x)))
-    return y, (x, first, later, active, spectrum)
+    blank = _zeros(jax.eval_shape(layers, x), active)
+    y, spectra = fold_rows(active & orthonormal, visit, blank)
+    y = lax.cond(orthonormal, lambda: y, lambda: _literal(eps, x, weights))
+    return _as(partial(_literal, eps), y, *operands), (orthonormal, active, *operands, spectra)
 
 
 def _backward(eps: float, saved: tuple[Any, ...], g: Array) -> tuple[Any, ...]:
-    x, first, later, active, spectra = saved
+    orthonormal, active, x, weights, spectra, dy = lax.stop_gradient((*saved, g))
 
     def visit(rows: Array, gradients: Any) -> Any:
-        spectrum = _take(spectra, rows)
-        dy = g.at[rows].get(mode="fill", fill_value=0)
-        (d_later,) = jax.vjp(partial(_after, eps, spectrum), later)[1](dy)
-        d_hidden = derivative(RECTIFY, spectrum, eps, congruence(dy, later.mT))
-        dx, d_first = jax.vjp(_before, _take(x, rows), first)[1](d_hidden)
-        return _put(gradients[0], rows, dx), gradients[1] + d_first, gradients[2] + d_later
+        spectrum, part = take(spectra, rows), dy.at[rows].get(mode="fill", fill_value=0)
+        (d_later,) = jax.vjp(partial(_after, eps, spectrum), weights[1:])[1](part)
+        d_hidden = derivative(RECTIFY, spectrum, eps, congruence(part, _product(weights[1:]).mT))
+        dx, d_first = jax.vjp(congruence, take(x, rows), weights[0])[1](d_hidden)
+        return put(gradients[0], rows, dx), jax.tree.map(jnp.add, gradients[1], [d_first, *d_later])
 
-    return *_for_active(active, visit, _zeros((x, first, later))), None
+    def visited() -> Any:
+        blank = _zeros((x, weights), active)
+        # Without this test, XLA would move the weights' own products out of a loop of no turns.
+        return lax.cond(active.any(), lambda: fold_rows(active, visit, blank), lambda: blank)
+
+    gradients = lax.cond(orthonormal, visited, lambda: _literal_gradients(eps, x, weights, dy))
+    return None, None, *_as(partial(_literal_gradients, eps), gradients, *saved[2:4], g)
 
 
 _rectified.defvjp(_forward, _backward)
 
 
-def _before(x: _Input, first: Array) -> Array:
-    return dense(congruence(x, first))
+def _as(plain: Callable[..., Any], value: Any, *operands: Any) -> Any:
+    """A `value` that equals `plain(*operands)`, with its derivatives. The loops have none."""
+    return differentiated_as(lambda _, *xs: plain(*xs), lambda value, *_: value)(value, *operands)
 
 
-def _after(eps: float, spectrum: Spectrum, later: Array) -> Array:
-    return compose(RECTIFY, spectrum._replace(vectors=matmul(later.mT, spectrum.vectors)), eps)
+def _before(x: _Input, first: Array) -> _Input:
+    """The first BiMap. An orthonormal weight leaves a `Factored` its shift."""
+    if isinstance(x, Factored):
+        return Factored(matmul(x.factor, first), x.shift)
+    return congruence(x, first)
 
 
-def _for_active(
-    active: Bool[Array, " n"], visit: Callable[[Int[Array, " group"], Any], Any], state: Any
-) -> Any:
-    """Fold `visit` over the active rows, in groups. The last group is padded with row n."""
-    n = len(active)
-
-    def loop(group: int, count: Array, state: Any) -> Any:
-        # With room for one turn only, XLA would move its work out of the loop, and always do it.
-        (rows,) = jnp.nonzero(active, size=(n // group + 1) * group, fill_value=n)
-        turns = -(-count // group)
-        return lax.fori_loop(0, turns, lambda i, s: visit(rows.reshape(-1, group)[i], s), state)
-
-    def on_cpu(count: Array, state: Any) -> Any:
-        if n <= _FEW:
-            return loop(1, count, state)
-        return grouped(count * (count > _FEW), loop(1, count * (count <= _FEW), state))
-
-    grouped = partial(loop, min(n, _GROUP))
-    return lax.platform_dependent(active.sum(), state, cpu=on_cpu, default=grouped)
+def _after(eps: float, spectrum: Spectrum, later: _Weights) -> Array:
+    """The first ReEig, and the BiMaps after it."""
+    (values, vectors, rest), w = spectrum, _product(later)
+    turned, raised = matmul(w.mT, vectors), jnp.maximum(values, eps)
+    if rest is None:
+        return recompose(turned, raised)
+    base = jnp.maximum(rest, eps)
+    return recompose(turned, raised - base) + base[..., None] * gram(w)  # I, but for its gradient
 
 
-def _take(tree: Any, rows: Array) -> Any:
-    return jax.tree.map(lambda a: a.at[rows].get(mode="clip"), tree)
-
-
-def _put(tree: Any, rows: Array, values: Any) -> Any:
-    return jax.tree.map(lambda a, value: a.at[rows].set(value, mode="drop"), tree, values)
-
-
-def _zeros(tree: Any) -> Any:
-    return jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), tree)
+def _zeros(tree: Any, like: Array) -> Any:
+    return varying_like(jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), tree), like)

@@ -1,27 +1,45 @@
 """Maps on the Stiefel manifold of matrices with orthonormal columns."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from spdjax.linalg.lapack import guarded
-from spdjax.linalg.products import add_identity, gram, matmul, sym
+from spdjax.linalg.meshes import auto_sharded, varying_like
+from spdjax.linalg.products import add_identity, floating, gram, matmul, sym
 
 _MOST_STEPS = 7  # take an error of 0.5 to rounding in double precision
+_PROBES = 2
+_DRIFT = 16  # times √k rounding errors: what the retraction and the probing leave, with a margin
 
 
+def contains(w: Float[Array, "d k"]) -> Bool[Array, ""]:
+    """Whether the columns are orthonormal, to rounding.
+
+    Forming WᵀW would slow a training step, so this checks that it keeps a few random vectors.
+    """
+    w, k = lax.stop_gradient(w), w.shape[-1]
+    probes = np.random.default_rng(0).normal(size=(_PROBES, k)).astype(w.dtype)
+    error = matmul(matmul(w, probes.T).T, w) - probes
+    return jnp.abs(error).max() <= _DRIFT * k**0.5 * jnp.finfo(w.dtype).eps
+
+
+@auto_sharded()
 def project(w: Float[Array, "... d k"], g: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
     """The part of `g` that is tangent to the manifold at `w`."""
     return g - matmul(w, sym(matmul(w.mT, g)))
 
 
+@auto_sharded()
 def retract(w: Float[Array, "... d k"], step: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
     """The Q of the thin QR of `w + step`, with a positive diagonal in R."""
-    moved = w + step
+    moved = floating(w) + floating(step)  # LAPACK has no half precision
     error = add_identity(gram(moved), -1)
     size = jnp.linalg.matrix_norm(error).max()
     route = jnp.where(size < 0.5, size > _settled(error), 2)
-    return lax.switch(route, [_by_one_step, _by_newton, _by_householder], moved, error)
+    q = lax.switch(route, [_by_one_step, _by_newton, _by_householder], moved, error)
+    return q.astype(jnp.result_type(w, step))
 
 
 def _by_one_step(a: Array, error: Array) -> Array:
@@ -40,7 +58,8 @@ def _by_newton(a: Array, error: Array) -> Array:
         return lax.cond(state[1], refine, lambda *same: same, *state)
 
     first = _by_one_step(jnp.eye(a.shape[-1], dtype=a.dtype), error)
-    return matmul(a, lax.fori_loop(0, _MOST_STEPS, turn, (first, jnp.array(True)))[0])
+    unsettled = varying_like(jnp.array(True), a)
+    return matmul(a, lax.fori_loop(0, _MOST_STEPS, turn, (first, unsettled))[0])
 
 
 def _settled(error: Array) -> float:

@@ -1,4 +1,7 @@
-"""Single layers. Each computes its literal formula, over any leading batch axes."""
+"""Single layers. Each computes its literal formula, over any leading batch axes.
+
+A layer with a `forward_mode` field needs it set to run under `jax.jvp` or `jax.jacfwd`.
+"""
 
 import math
 
@@ -35,7 +38,7 @@ class BiMap(nn.Module):
 
     features: int
 
-    def __call__(self, x: Symmetric) -> Float[Array, "... k k"] | Factored:
+    def __call__(self, x: Symmetric) -> Float[Array, "... k k"]:
         return linalg.congruence(x, self.weight(linalg.width(x), linalg.dtype(x)))
 
     @nn.compact
@@ -72,32 +75,38 @@ class ReEig(nn.Module):
     """Raise the eigenvalues to at least `eps`."""
 
     eps: float = 1e-4
+    forward_mode: bool = False
 
     def __call__(self, x: Symmetric) -> Float[Array, "... d d"]:
-        return linalg.rectify(x, self.eps)
+        return linalg.rectify(x, self.eps, forward_mode=self.forward_mode)
 
 
 class LogEig(nn.Module):
     """The matrix logarithm."""
 
+    forward_mode: bool = False
+
     def __call__(self, x: Symmetric) -> Float[Array, "... d d"]:
-        return linalg.logm(x)
+        return linalg.logm(x, forward_mode=self.forward_mode)
 
 
 class ExpEig(nn.Module):
     """The matrix exponential."""
 
+    forward_mode: bool = False
+
     def __call__(self, x: Symmetric) -> Float[Array, "... d d"]:
-        return linalg.expm(x)
+        return linalg.expm(x, forward_mode=self.forward_mode)
 
 
 class PowerEig(nn.Module):
     """Matrix-power normalisation, Xᵖ."""
 
     power: float = 0.5
+    forward_mode: bool = False
 
     def __call__(self, x: Symmetric) -> Float[Array, "... d d"]:
-        return linalg.powm(x, self.power)
+        return linalg.powm(x, self.power, forward_mode=self.forward_mode)
 
 
 class TraceNorm(nn.Module):

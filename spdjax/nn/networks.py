@@ -49,7 +49,7 @@ class Backbone(nn.Module):
             BiMap(k).weight(d, linalg.dtype(x), w)
             for (d, k), w in zip(pairwise(self.dims), starts, strict=False)
         ]
-        y = linalg.rectified_stack(x, weights, self.eps)
+        y = linalg.rectified_stack(x, weights, self.eps, forward_mode=self.forward_mode)
         return self._centred_logs(linalg.dense(y)) if self.from_data else self._log(y)
 
     def _log(self, y: Symmetric) -> Float[Array, "... k k"]:

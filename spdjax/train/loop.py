@@ -95,7 +95,7 @@ def steps(
     if mesh is not None:  # each device runs its own rows; the loss sees them all
         split = PartitionSpec("batch")
         forward = jax.shard_map(
-            forward, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+            forward, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split
         )
 
     def loss(model: Any, batch: Batch) -> tuple[Array, Array]:

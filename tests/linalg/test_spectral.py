@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import jax
@@ -133,3 +134,59 @@ def test_half_vectorisation_is_an_isometry_with_an_inverse(with_spectrum):
     v = np.asarray(linalg.vech(x))
     assert_allclose(v @ v.T, np.einsum("aij,bij->ab", x, x), rtol=1e-5)
     assert_allclose(linalg.unvech(v), x, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [linalg.covariance, linalg.factored_covariance])
+def test_the_square_root_of_a_singular_covariance_has_its_gradient(form, rng):
+    """With F = UΣVᵀ the root of FᵀF is VΣVᵀ, which is smooth while the rank stays the same."""
+    frames, change = rng.normal(size=(2, 4, 3, 6))
+    frames[1], frames[2, :, 0], change[2, :, 0] = 0, 0, 0  # a blank set, and a dead feature
+    probe = rng.normal(size=(6, 6))
+
+    def oracle(frames):
+        _, s, vt = np.linalg.svd((frames - frames.mean(1, keepdims=True)) / 2**0.5, False)
+        return np.sum((vt.mT * s[:, None]) @ vt * probe, (1, 2))
+
+    gradient = jax.jit(jax.grad(lambda f: jnp.sum(linalg.sqrtm(form(f, ridge=0)) * probe)))(frames)
+    slopes = (oracle(frames + 1e-6 * change) - oracle(frames - 1e-6 * change)) / 2e-6
+    assert_allclose(np.sum(gradient * change, (1, 2)), slopes, atol=2e-2)
+
+
+def test_the_hessian_of_the_logarithm_at_the_identity():
+    """log(I + E) = E − E²/2 + ..., so the second derivative along A and B is −(AB + BA)/2."""
+    units = linalg.sym(np.eye(9).reshape(3, 3, 3, 3))
+    product = np.einsum("abij,cdjk->ikabcd", units, units)
+    expected = -(product + product.swapaxes(0, 1)) / 2
+    assert_allclose(jax.jit(jax.hessian(linalg.logm))(np.eye(3)), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("order", "dtype", "tolerance"),
+    [(2, "float32", 1e-3), (2, "float64", 1e-8), (3, "float64", 1e-5)],
+)
+def test_higher_derivatives_at_gaps_of_every_size(order, dtype, tolerance, with_spectrum, rng):
+    """The exponential of a block matrix holds the terms of exp(X + tE) by powers of t."""
+    gaps = np.append(0, np.logspace(-12, 0, 25))[:, None]
+    x, e = with_spectrum(1 + gaps * [0, 0.4, 1, 1]), linalg.sym(rng.normal(size=(4, 4)))
+    blocks = [np.kron(np.eye(order + 1), a) + np.kron(np.eye(order + 1, k=1), e) for a in x]
+    expected = math.factorial(order) * scipy.linalg.expm(np.array(blocks))[:, :4, -4:]
+
+    def derivative(n, t):
+        if not n:
+            return linalg.expm(x.astype(dtype) + t * e.astype(dtype), forward_mode=True)
+        return jax.jvp(partial(derivative, n - 1), (t,), (jnp.ones_like(t),))[1]
+
+    with jax.enable_x64(dtype == "float64"):
+        found = jax.jit(partial(derivative, order))(np.zeros((), dtype))
+    assert_near(found, expected, tolerance)
+
+
+def test_one_shift_or_bound_serves_the_whole_batch(rng):
+    factor = np.float32(rng.normal(size=(3, 2, 4)))
+    x, weights = factor.mT @ factor + 1e-3 * np.eye(4), [np.eye(4, 3), np.eye(3, 2)]
+    for form in linalg.Factored(factor, 1e-3), linalg.Bounded(x, 1e-3):
+        assert linalg.at_least(form, 1e-4).tolist() == [True] * 3
+        assert_allclose(linalg.trace(form), np.trace(x, 0, 1, 2), rtol=1e-5)
+        assert_allclose(linalg.rectified_stack(form, weights, 1e-4), x[:, :2, :2], atol=1e-5)
+    with pytest.raises(ValueError, match=r"shift of shape \(2,\) does not fit a batch \(3,\)"):
+        linalg.logm(linalg.Factored(factor, np.ones(2)))

@@ -25,3 +25,12 @@ def test_the_retraction_is_differentiable(rng, size):
     w = np.linalg.qr(rng.normal(size=(6, 3)))[0]
     with jax.enable_x64():
         check_grads(retract, (w, size * rng.normal(size=w.shape)), 1, ["rev"])
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (22, 20), (400, 200), (1000, 1000)])
+def test_orthonormal_weights_are_told_from_ones_that_have_drifted(rng, shape):
+    w = np.float32(np.linalg.qr(rng.normal(size=shape))[0])
+    contains = jax.jit(stiefel.contains)
+    assert contains(w)
+    w[:, -1] *= 1.001
+    assert not contains(w)

@@ -128,7 +128,6 @@ def test_a_batch_over_devices_gives_one_devices_results(settings, channels):
         mesh=Mesh(np.array(jax.devices("cpu")[:2]), ("batch",)),
         in_specs=(whole, split, split),
         out_specs=(split, whole),
-        check_vma=bool(settings),
     )
     assert_trees_close(results(spread), expected, 1e-3)
     mesh = jax.make_mesh((2,), ("batch",), devices=jax.devices("cpu")[:2])

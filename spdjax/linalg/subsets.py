@@ -1,0 +1,48 @@
+"""A loop over some of a batch's rows, whose cost follows their number even under `jit`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from spdjax.linalg.dispatch import exportable
+
+_GROUP = 32  # rows a turn of the loop
+_FEW = 8  # a CPU takes up to this many singly
+
+
+@exportable
+def fold_rows(
+    chosen: Bool[Array, " n"], visit: Callable[[Int[Array, " group"], Any], Any], state: Any
+) -> Any:
+    """Fold `visit` over the chosen rows, in groups. The last group is padded with row n."""
+    n = chosen.shape[0]
+    most = min(n, _GROUP) if isinstance(n, int) else _GROUP  # an export's n may be a symbol
+
+    def loop(group: int, count: Array, state: Any) -> Any:
+        # With room for one turn only, XLA would move its work out of the loop, and always do it.
+        room = n // group + 1
+        rows = jnp.nonzero(chosen, size=room * group, fill_value=n)[0].reshape(room, group)
+        return lax.fori_loop(0, -(-count // group), lambda i, s: visit(rows[i], s), state)
+
+    def on_cpu(count: Array, state: Any) -> Any:
+        if most <= _FEW:
+            return loop(1, count, state)
+        return grouped(count * (count > _FEW), loop(1, count * (count <= _FEW), state))
+
+    grouped = partial(loop, most)
+    return lax.platform_dependent(chosen.sum(), state, cpu=on_cpu, default=grouped)
+
+
+def take(tree: Any, rows: Int[Array, " group"]) -> Any:
+    """These rows of each array. Padding reads the last row."""
+    return jax.tree.map(lambda a: a.at[rows].get(mode="clip"), tree)
+
+
+def put(tree: Any, rows: Int[Array, " group"], values: Any) -> Any:
+    """Each array with these rows replaced. Padding writes nothing."""
+    return jax.tree.map(lambda a, value: a.at[rows].set(value, mode="drop"), tree, values)
