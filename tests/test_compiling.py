@@ -12,13 +12,19 @@ from spdjax import compiling
 JOB = """
 import sys, warnings
 import numpy as np, scipy.linalg
-from spdjax import geometry, linalg
+from spdjax import Index, geometry, linalg
+from spdjax.encoders import kmeans
 warnings.simplefilter("always", RuntimeWarning)
 frames = np.random.default_rng(0).normal(size=(16, 9, 3))
 x = frames.mT @ frames
 assert np.allclose(geometry.pairwise(x, x + 1, "stein").diagonal(),
                    geometry.distance(x, x + 1, "stein"), atol=1e-4)
 assert np.allclose(linalg.logm(x), [scipy.linalg.logm(a) for a in x], atol=1e-4)
+
+rows = np.float32(np.random.default_rng(0).normal(size=(64, 1, 3)))
+assert (kmeans.assign(rows, rows[:, 0][None])[:, 0] == np.arange(64)).all()
+codes = np.random.default_rng(0).integers(0, 256, (100_000, 8), np.uint8)
+assert (Index.from_codes(codes).search(codes[:3], 1)[1][:, 0] == np.arange(3)).all()
 """
 FULL_DISK = """
 import errno, numba.core.caching

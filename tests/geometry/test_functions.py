@@ -208,10 +208,13 @@ def test_factored_matrices_are_accepted(rng):
     close(geometry.pairwise(x), distance.pairwise_distance(np.float64(linalg.dense(x))), 1e-3)
 
 
-def test_pairwise_memory_does_not_grow_with_the_pairs():
+@pytest.mark.parametrize("metric", ["airm", "stein", "wasserstein"])
+def test_pairwise_works_in_tiles_of_a_fixed_size(metric):
+    """Without the kernels, which would hide the tiles. One row of tiles would take 130 MB."""
     x = jax.ShapeDtypeStruct((1000, 32, 32), np.float32)
-    work = jax.jit(geometry.pairwise).lower(x, x).compile().memory_analysis().temp_size_in_bytes
-    assert work < 1000**2 * 32**2 * 4 / 4  # of what all the pairs would hold
+    with linalg.portable(), jax.default_device(jax.devices("cpu")[0]):
+        program = geometry.pairwise.lower(x, x, metric).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 100e6
 
 
 @pytest.mark.parametrize(
