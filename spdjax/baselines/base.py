@@ -10,6 +10,7 @@ from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from spdjax import data
+from spdjax.data.checks import require_change
 from spdjax.data.labels import checked_labels
 from spdjax.geometry import tiles
 from spdjax.storage import Record
@@ -61,6 +62,7 @@ def labelled(
     classes, numbers = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"fitting needs at least 2 classes, but the labels have {len(classes)}")
+    require_change(sets)
     return sets, labels, numbers
 
 

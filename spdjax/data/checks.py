@@ -41,3 +41,14 @@ def diagnose(sets: Sets, row: int, dtype: np.dtype) -> None:
             f"{name} is not positive semi-definite: "
             f"it has an eigenvalue of {np.linalg.eigvalsh(values)[0]:.3g}"
         ) from None
+
+
+def require_change(sets: Sets) -> None:
+    """Refuse training sets of which none varies: their covariances hold nothing but rounding."""
+    if isinstance(sets, Matrices) or not len(sets):
+        return
+    if not any((frames != frames[0]).any() for frames in sets):
+        raise ValueError(
+            f"there is nothing to learn from these {len(sets):,} sets: this method compares sets "
+            "by how their frames vary, and each repeats one frame"
+        )

@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import PRNGKeyArray, UInt8
 
 from spdjax import data
+from spdjax.data.checks import require_change
 from spdjax.distances import Queries
 from spdjax.encoders.base import VectorEncoder
 from spdjax.storage import Record
@@ -33,6 +34,7 @@ class OnSets(Record, tag="spdjax/OnSets"):
     ) -> "OnSets":
         """Wrap `method.fit(key, data.log_covariances(sets), *args, **options)`."""
         sets = data.as_sets(sets)
+        require_change(sets)
         encoder = method.fit(key, data.log_covariances(sets), *args, **options)
         return OnSets(encoder, sets.preprocessing)
 

@@ -54,3 +54,11 @@ def test_opq_rotates_wide_rows_within_their_span(rng):
     assert np.square(decoded - x[:30]).mean() < 0.1 * x.var()
     expected = cdist(queries, decoded, "sqeuclidean")
     np.testing.assert_allclose(encoder.query(queries).to(packed), expected, rtol=1e-3)
+
+
+def test_still_sets_are_refused(rng):
+    stills = data.ImageSets.from_arrays(rng.normal(size=(32, 1, 6)).repeat(5, 1), LABELS)
+    with pytest.raises(ValueError, match="nothing to learn from these 32 sets"):
+        encoders.OnSets.fit(encoders.LSH, KEY, stills)
+    with pytest.raises(ValueError, match="nothing to learn from these 32 sets"):
+        spdjax.baselines.CDL.fit(stills)
