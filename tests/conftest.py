@@ -44,9 +44,10 @@ def write_video():
         path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w", options=muxer) as file:
             stream = file.add_stream(codec, 25, options)
-            stream.height, stream.width = frames[0].shape[:2]
-            stream.pix_fmt = pixels
-            stream.bit_rate = 0 if codec.startswith("libx") else 100 * frames[0].size
+            encoder = stream.codec_context
+            encoder.height, encoder.width = frames[0].shape[:2]
+            encoder.pix_fmt = pixels
+            encoder.bit_rate = 0 if codec.startswith("libx") else 100 * frames[0].size
             for tick, picture in zip(ticks or range(len(frames)), frames, strict=True):
                 rgb = picture if picture.ndim == 3 else np.dstack([picture] * 3)
                 frame = av.VideoFrame.from_ndarray(rgb, "rgb24")

@@ -1,6 +1,7 @@
 """The variables that stand beside the sets in an array file: labels, names, extents and a split."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from spdjax.data.sources import NO_VALUE, SPLITS, is_matlab
 from spdjax.data.variables import OPAQUE, Variable
 
-_INDICES = {"idx", "index", "indices", "ind", "rows"}
+# "valid" is left out, because it is as often a flag of quality.
+_SPLIT_VARIABLES = {*product(("idx", "index", "indices", "ind", "rows"), SPLITS.keys() - {"valid"})}
+_SPLIT_VARIABLES |= {("is", "train"), ("is", "training"), ("is", "test")}
 
 
 def parse_name(name: str) -> tuple[str, str]:
@@ -74,7 +77,7 @@ class Columns:
                 if None in sides or len(sides) != count:
                     raise self._refusal(name, "must hold 'train' or 'test' for each set")
                 stated[name] = np.array(sides)
-            elif side not in ("", "valid") and stem in {"is", *_INDICES}:  # "valid" has two senses
+            elif (stem, side) in _SPLIT_VARIABLES:
                 (stated if SPLITS[side] else held_out)[name] = self._rows(name, stem, count)
         if not stated:
             return ~np.any([*held_out.values()], 0) if held_out else None

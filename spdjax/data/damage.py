@@ -1,11 +1,11 @@
 """The damage that a video is read past."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from spdjax.data.skipping import REORDERING
-
+_NEAR = 8  # picture packets; a gap in time may show this much before or after its gap in bytes
 _DENSE = ("matroska", "flv", "avi")  # containers with only a short header between two packets
 _PAGED = ("asf", "mpeg", "mxf", "ogg")  # and those that pad their packets to whole pages
 
@@ -43,6 +43,7 @@ class Holes:
         self._bytes = 0  # in the packets from there on
         self._page = math.inf  # the least distance between two packets
         self._time: float | None = None  # when the last picture packet is decoded
+        self._gaps: deque[tuple[float, float]] = deque(maxlen=_NEAR)  # the latest ones in time
         self._suspect = 0  # for how many more picture packets a gap in time counts
         self._first: float | None = None  # the time of the first gap in bytes
 
@@ -60,15 +61,16 @@ class Holes:
             self._place, self._bytes = packet.pos, 0
         self._bytes += packet.size
         if (unread > 0 or packet.is_corrupt) and self._time is not None:
-            self._suspect = REORDERING // 4
+            self._suspect = _NEAR
             self._first = self._time if self._first is None else self._first
 
     def advance(self, time: float) -> None:
         """Take the decoding time of the next picture packet."""
-        if self._suspect and self._time is not None:
-            self._suspect -= 1
-            self._add(self._time + self._period, time - self._time - self._period)
-        self._time = time
+        if self._time is not None:
+            self._gaps.append((self._time + self._period, time - self._time - self._period))
+        while self._suspect and self._gaps:
+            self._add(*self._gaps.pop())
+        self._time, self._suspect = time, max(self._suspect - 1, 0)
 
     def finish(self, size: int, duration: float | None) -> None:
         """Look for frames that are missing at the end of a file of `size` bytes."""
@@ -78,7 +80,7 @@ class Holes:
         unread = size - self._place - 1.1 * self._bytes > max(size / 4, 2**14)
         if self._container == "avi" and self._first is not None:  # it counts frames to time them
             self._add(self._first + self._period / 2, short)
-        elif unread and self._container in ("mpegts", "mpeg", "ogg"):  # these state no length
+        elif unread and self._container in ("mpegts", "mpeg"):  # these state no length
             self._damage.add(self._time)
         elif unread and short > 1:
             self._add(self._time + self._period, short)

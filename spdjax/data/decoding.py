@@ -148,11 +148,10 @@ def _picture_stream(file: Any) -> Any:
 
 
 def _duration(file: Any, stream: Any, start: float, origin: float) -> float | None:
+    """When the picture ends. Matroska says so in a tag, since its own duration covers sound."""
     if stream.duration:
         return start + float(stream.duration * stream.time_base)
-    if tag := re.fullmatch(
-        r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")
-    ):  # Matroska
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", "")):
         stated = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
         if stated <= (file.duration or 0) / 1e6 + 1e-3:  # else it was copied from a longer file
             return stated - origin

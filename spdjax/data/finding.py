@@ -31,9 +31,7 @@ from spdjax.storage import PathLike
 
 class Found(NamedTuple):
     items: Any  # a `Source` or an array for each set, as a list or as one stack
-    columns: dict[
-        str, Any
-    ]  # `names`, `labels`, `is_train` and `groups`, as a collection takes them
+    columns: dict[str, Any]  # `names`, `labels`, `is_train` and `groups`
     frames_axis: str | None  # where the layout settles it
     from_matlab: bool
 

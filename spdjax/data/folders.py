@@ -143,10 +143,10 @@ class _Search(NamedTuple):
                 contents.clips.append(entry.path)
             elif has_suffix(entry.name, PICTURES):
                 contents.pictures.append(entry.path)
+            elif is_array_file(entry.name):
+                contents.arrays.append(entry.path)
             else:
-                (contents.arrays if is_array_file(entry.name) else contents.others).append(
-                    entry.path
-                )
+                contents.others.append(entry.path)
         if contents.pictures or contents.arrays:
             stems, reason = set(map(_stem, contents.clips)), "has the name of a clip beside it"
             self._leave_out_covers([p for p in contents.pictures if _stem(p) in stems], reason)
@@ -170,10 +170,12 @@ def _is_masks(folder: Path, siblings: list[Path], clips: list[str], pictures: li
     if clips:
         return plain and not _names(folder, VIDEOS)
     frame_folders = [sub for sub in siblings if _FRAMES.fullmatch(sub.name)]
-    count = len(_names(folder, PICTURES))
     if plain and any(sub.name.lower() == "images" for sub in frame_folders):
         return True
-    return bool(count) and any(len(_names(sub, PICTURES)) == count for sub in frame_folders)
+    # Only in set/{rgb,depth}: beside a further folder, each could be a set of its own.
+    others = [sub for sub in siblings if not _MASKS.fullmatch(sub.name)]
+    alone = len(others) == 1 and others == frame_folders
+    return alone and 0 < len(_names(folder, PICTURES)) == len(_names(others[0], PICTURES))
 
 
 def _are_notes(found: list[Source], pictures: list[str]) -> bool:

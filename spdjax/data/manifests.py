@@ -49,7 +49,7 @@ def read_manifest(path: Path, bad: Report = refuse, passed_over: Report = ignore
             n for n, s in zip(lines.values(), sources, strict=True) if getattr(s, field) is None
         ]
         if 0 < len(blank) < len(sources):
-            raise ValueError(f"{path}, line {blank[0]}: the {title} is missing")
+            raise ValueError(f"{path}, line {blank[0]}: the {title} is missing (empty, NA or None)")
     spellings: dict[str, str] = {}
     for line, label in zip(lines.values(), (source.label or "" for source in sources), strict=True):
         key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")

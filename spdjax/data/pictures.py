@@ -5,10 +5,11 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from spdjax.data.containers import whole_picture
 from spdjax.data.scaling import Picture, Shape, reduced, turned
 from spdjax.data.sources import has_suffix
 from spdjax.storage import PathLike
@@ -19,12 +20,9 @@ if TYPE_CHECKING:
 MOVING = (".gif", ".webp", ".png", ".apng", ".avif", ".tif", ".tiff")  # these may be clips
 MAX_PIXELS = 80_000_000
 _DRAFT = 4  # a JPEG is decoded at the smallest scale that leaves this many pixels for each new one
-_SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION = (
-    254,
-    258,
-    262,
-    274,
-)  # the numbers of EXIF and TIFF tags
+_SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION = 254, 258, 262, 274  # EXIF and TIFF tags
+# Pillow's many readers have no error type in common.
+_ERRORS = OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError
 
 
 def read_picture(path: PathLike, shape: Shape | None = None, color: bool = True) -> Picture:
@@ -43,9 +41,11 @@ def is_animation(path: PathLike) -> bool:
     """Whether a file is a picture that moves or has several pages, and so is a clip."""
     if not has_suffix(str(path), MOVING):
         return False
+    moves = False
     with suppress(ValueError), opened(path) as image:  # damage is found when the file is read
-        return getattr(image, "is_animated", False) and len([*islice(pages(image), 2)]) == 2
-    return False
+        moves = getattr(image, "is_animated", False)  # this stands if the second page is damaged
+        moves = moves and len([*islice(pages(image), 2)]) == 2
+    return moves
 
 
 @contextmanager
@@ -54,26 +54,13 @@ def opened(path: PathLike) -> Iterator["Image"]:
     from PIL import Image
 
     try:
-        with _open(path) as image:
+        with open(path, "rb") as file, _open(whole_picture(file)) as image:  # noqa: PTH123
             yield image
     except Image.UnidentifiedImageError as error:
         raise ValueError(f"cannot read {path}: it is damaged, or in an unknown format") from error
-    except (*_ERRORS, Image.DecompressionBombError) as error:
+    except (*_ERRORS, struct.error, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise ValueError(f"cannot read {path}: {cause}") from error
-
-
-# Pillow's many readers have no error type in common.
-_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    EOFError,
-    TypeError,
-    LookupError,
-    RuntimeError,
-    struct.error,
-)
 
 
 def pages(image: "Image") -> Iterator["Image"]:
@@ -112,14 +99,14 @@ def check_pixels(width: int, height: int) -> None:
         raise ValueError(f"it is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
-def _open(path: PathLike) -> "Image":
+def _open(file: BinaryIO) -> "Image":
     from PIL import Image
 
     try:
-        return Image.open(path)
+        return Image.open(file)
     except Image.UnidentifiedImageError:
         _register_heif()  # phones also save HEIC under the name .jpg
-        return Image.open(path)
+        return Image.open(file)
 
 
 @functools.cache

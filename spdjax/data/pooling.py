@@ -128,9 +128,7 @@ def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
         lengths = np.zeros(len(sets), int)
     for length in np.unique(lengths).tolist():
         group = np.flatnonzero(lengths == length)
-        values = d * max(
-            d, 4 * (2 * d if length < 0 else length)
-        )  # pooling makes copies of the frames
+        values = d * max(d, 4 * (2 * d if length < 0 else length))  # pooling copies the frames
         limit = min(most_sets, max(most_values // values, 1))
         batches = -(-len(group) >> (limit.bit_length() - 1))
         size = round_up(-(-len(group) // batches), 1)

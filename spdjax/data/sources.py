@@ -12,8 +12,8 @@ import numpy as np
 SPLITS = {"train": True, "training": True} | dict.fromkeys(
     ("test", "testing", "val", "valid", "validation", "dev", "eval"), False
 )
-# How R, pandas, databases and spreadsheets write a gap or an error.
-NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
+# How R, Python, databases and spreadsheets write a gap or an error.
+NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|null|None|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
 
 
 def _suffixes(names: str) -> tuple[str, ...]:
@@ -25,7 +25,7 @@ PICTURES = _suffixes(
 )
 PICTURES += _suffixes("heic heif hif jxl")  # JPEG XL is refused unless Pillow has a plug-in
 VIDEOS = _suffixes("mp4 avi mkv mov m4v webm mpg mpeg wmv flv ogv 3gp ts mts m2ts vob mxf asf qt")
-VIDEOS += _suffixes("3g2 f4v m2v m2t dv divx ogm rm rmvb y4m")
+VIDEOS += _suffixes("3g2 f4v m2v m2t dv divx ogm rm rmvb")
 
 
 class Source(NamedTuple):

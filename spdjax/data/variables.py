@@ -62,10 +62,7 @@ def _numpy(file: BinaryIO, size: int) -> dict[str, Variable]:
         return dict(_flatten("data", loaded))
     with loaded:
         for member in loaded.zip.namelist():
-            with (
-                loaded.zip.open(member) as array,
-                suppress(ValueError),
-            ):  # NumPy will tell of damage
+            with loaded.zip.open(member) as array, suppress(ValueError):  # NumPy tells of damage
                 old = npy.read_magic(array) == (1, 0)
                 header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(array)
                 _check_packing(member.removesuffix(".npy"), header[0], header[2], size)

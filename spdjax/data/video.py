@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from spdjax.data import pictures
-from spdjax.data.containers import stated_size
+from spdjax.data.containers import CUT, stated_size
 from spdjax.data.damage import Damage
 from spdjax.data.decoding import Decoder, FalseStart
 from spdjax.data.frames import Frame
@@ -22,7 +22,6 @@ from spdjax.storage import PathLike
 _ROUNDING = 1e-3  # seconds; many containers round times to this
 _LONG_GAP = 60  # seconds; seeking is quicker than reading this much without decoding it
 _TAIL = 32  # bytes
-_CUT = "it is cut short, as by an unfinished copy or download"
 
 
 class Video:
@@ -51,7 +50,7 @@ class Video:
                 file.seek(max((size := stated_size(file)) - _TAIL, 0))
                 tail = file.read(min(size, _TAIL))
             if size > self.path.stat().st_size:
-                raise ValueError(_CUT)
+                raise ValueError(CUT)
             self._spare = self._open.enter_context(closing(self._decoder()))
             self.start, self.duration = self._spare.start, self._spare.duration
         # A download makes room for the whole file, and leaves zeros where it has not yet come.
@@ -130,7 +129,7 @@ class Video:
         """Refuse the file unless its last frame is whole, and is where the file says."""
         last = next(self.at([end := self.duration or 0]))
         if max(self.damage.times, default=-1) > end - 0.5 or last.time + 3 * last.duration < end:
-            raise ValueError(f"cannot read {self.path}: {_CUT}")
+            raise ValueError(f"cannot read {self.path}: {CUT}")
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -37,6 +37,14 @@ def test_two_classes_may_be_called_color_and_depth(clean):
     assert data.load(clean).labels.tolist() == ["color", "color", "depth", "depth"]
 
 
+def test_depth_is_passed_over_only_beside_the_one_folder_of_frames(tmp_path, pixels, write_set):
+    for name, frames in zip(["color", "depth"], pixels, strict=False):
+        write_set(tmp_path / "cat" / name, frames)
+    assert len(data.load(tmp_path)) == 1
+    write_set(tmp_path / "cat" / "night", pixels[2])
+    assert data.load(tmp_path).labels.tolist() == ["cat"] * 3
+
+
 def test_a_folder_is_not_masks_for_having_as_many_pictures(tmp_path, pixels, write_set):
     write_set(tmp_path, pixels[0])
     for file in [*write_set(tmp_path / "trip", pixels[1]).iterdir()]:
@@ -86,18 +94,18 @@ def test_groups_and_missing_labels_in_a_manifest(clean):
     (clean / "list.csv").write_text("path,label,group,check\ncat/1,a,x,valid\ndog/1,b,y,valid\n")
     sets = data.load(clean / "list.csv")
     assert (sets.take([1]).groups.tolist(), sets.is_train) == (["y"], None)
-    for gap in ("NA", "<NA>", "nan", "\\N"):
+    for gap in ("NA", "<NA>", "nan", "\\N", "null", "None"):
         (clean / "list.csv").write_text(f"path,label\ncat/1,a\ndog/1,{gap}\n")
         with pytest.raises(ValueError, match="line 3: the label is missing"):
             data.load(clean / "list.csv")
 
 
 def test_only_the_documented_variables_count(tmp_path):
-    stray = dict.fromkeys(["classes", "pos_y", "y2", "valid", "is_valid"], (0, 1, 1, 0))
+    stray = dict.fromkeys(["classes", "pos_y", "y2", "valid", "is_valid", "is_eval"], (0, 1, 1, 0))
     np.savez(tmp_path / "a.npz", frames=SETS, **stray)
     sets, notes = notes_on(tmp_path / "a.npz")
     assert (len(sets), sets.labels, sets.is_train) == (4, None, None)
-    assert "a.npz#classes" in notes and "4 more" in notes
+    assert "a.npz#classes" in notes and "5 more" in notes
 
 
 def test_all_held_out_parts_are_kept(tmp_path):

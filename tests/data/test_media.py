@@ -227,3 +227,18 @@ def test_a_heic_photo_is_read_upright():
     assert pictures.picture_shape(path) == (64, 32)
     frames = data.load(path, data.Preprocessing(size=(2, 1), color=True)).frames
     np.testing.assert_allclose(frames[0, :, 0], [[200, 40, 40], [40, 40, 200]], atol=8)
+
+
+@pytest.mark.parametrize("filler", [b"", b"\0"])
+@pytest.mark.parametrize("suffix", ["jpg", "gif", "png", "webp", "tif"])
+def test_an_unfinished_picture_or_animation_is_refused(tmp_path, rng, suffix, filler):
+    first, *rest = map(Image.fromarray, rng.integers(0, 256, (8, 24, 32, 3), np.uint8))
+    path = tmp_path / f"a.{suffix}"
+    first.save(path, **({} if suffix == "jpg" else {"save_all": True, "append_images": rest}))
+    content, expected = path.read_bytes(), data.load(path).frames
+    path.write_bytes(content + bytes(100))  # mere padding
+    np.testing.assert_array_equal(data.load(path).frames, expected)
+    for kept in range(len(content) // 20, len(content) * 4 // 5, len(content) // 20):
+        path.write_bytes(content[:kept] + filler * (len(content) - kept))
+        with pytest.raises(ValueError, match=path.name):
+            data.load(path)

@@ -54,6 +54,7 @@ FILES = {
 }
 STATE_THEIR_LENGTH = ["h264.mp4", "h264.mkv", "vp9.webm", "mpeg4.avi", "mpeg2.mxf", "wmv2.wmv"]
 STATE_THEIR_LENGTH += ["h264.flv", "sorenson.flv", "prores.mov", "fragments.mp4", "raw.avi"]
+STATE_THEIR_LENGTH += ["theora.ogv"]  # by a mark on its last page
 
 
 def ffmpeg(*arguments):
@@ -149,6 +150,16 @@ def test_cover_art_is_not_the_picture(made, tmp_path):
         Video(tmp_path / "song.mp4")
 
 
+@pytest.mark.parametrize("name", ["h264.mkv", "mpeg4.avi", "h264.mp4"])
+def test_tags_need_not_be_utf_8(made, tmp_path, name):
+    tags = "-metadata title=cafe# -metadata:s:v title=cafe# -metadata:s:v handler_name=cafe#"
+    ffmpeg("-i", made(name), "-c copy", tags, path := tmp_path / name)
+    assert b"cafe#" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe#", "café!".encode("latin-1")))
+    with Video(path) as video:
+        assert len(list(video.frames())) == 75
+
+
 def test_the_clock_runs_on_through_joined_recordings(made, tmp_path):
     (tmp_path / "joined.ts").write_bytes(2 * made("h264.ts").read_bytes())
     with Video(tmp_path / "joined.ts") as video:
@@ -167,14 +178,14 @@ def test_a_cut_or_unfinished_file_is_refused(made, tmp_path, name, share, filler
         next(video.sample(1))
 
 
-@pytest.mark.parametrize("name", [*STATE_THEIR_LENGTH, "h264.ts", "mpeg1.mpg", "theora.ogv"])
+@pytest.mark.parametrize("name", [*STATE_THEIR_LENGTH, "h264.ts", "mpeg1.mpg"])
 def test_padding_is_no_cut(made, tmp_path, name):
     (tmp_path / name).write_bytes(made(name).read_bytes() + bytes(5000))
     with Video(tmp_path / name) as video:
         assert len(list(video.frames())) == 75
 
 
-@pytest.mark.parametrize("name", [*STATE_THEIR_LENGTH, "h264.ts", "mpeg1.mpg", "theora.ogv"])
+@pytest.mark.parametrize("name", [*STATE_THEIR_LENGTH, "h264.ts", "mpeg1.mpg"])
 def test_a_hole_is_read_past_and_its_lost_frames_are_counted(made, tmp_path, name):
     content = bytearray(made(name).read_bytes())
     start, size = len(content) * 2 // 5, len(content) // 12
