@@ -29,8 +29,8 @@ class Backbone(nn.Module):
     """BiMap, ReEig, ..., BiMap, LogEig through the widths `dims`, starting with the input's.
 
     With `from_data`, the batch given to `init` sets the start, so give it training data. The
-    BiMaps keep that batch's main directions. The result is gain·(log(AᵀYA) − centre) in place of
-    log Y, with parameters that start by whitening Y and standardising the logarithms.
+    BiMaps keep that batch's main directions. The result is gain·(log(AᵀYA / size) − centre) in
+    place of log Y, with parameters that start by whitening Y and standardising the logarithms.
     """
 
     dims: Sequence[int]
@@ -69,6 +69,8 @@ class Backbone(nn.Module):
                 return jnp.asarray(nn.unbox(self.get_variable("params", name)), y.dtype)
             return self.param(name, lambda _: value())
 
+        # The size has a parameter of its own, so that a step means the same in any units.
+        y = y / jnp.exp(parameter("log_size", lambda: start.log_size(y)))
         whitening = parameter("whitening", lambda: start.whitening(y))
         logs = self._log(linalg.congruence(y, whitening))
         batch = logs.reshape(-1, *logs.shape[-2:])

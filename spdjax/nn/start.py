@@ -22,6 +22,11 @@ def principal_weights(x: Symmetric, dims: Sequence[int]) -> list[Float[Array, "_
     ]
 
 
+def log_size(x: Symmetric) -> Float[Array, ""]:
+    """The logarithm of the largest variance in a typical X."""
+    return jnp.log(jnp.diagonal(_typical(x)).max())
+
+
 def whitening(x: Symmetric) -> Float[Array, "d d"]:
     """The symmetric A for which a typical AXA is the identity."""
     typical = _typical(x)

@@ -57,6 +57,28 @@ def test_the_merged_path_equals_the_literal_layers(params, form, active, rng):
         assert_allclose(ours, expected, atol=1e-6 + 2e-4 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        optax.flatten,
+        lambda tx: optax.contrib.schedule_free(tx, 0.3),
+        lambda tx: optax.chain(tx, optax.apply_every(3)),
+    ],
+    ids=["flatten", "schedule_free", "apply_every"],
+)
+def test_wrappers_that_leave_the_manifold_leave_the_literal_layers(wrap, params, rng):
+    tx, moved = wrap(optim.stiefel_sgd(0.3)), jax.device_get(params)
+    state, update = jax.jit(tx.init)(moved), jax.jit(tx.update)
+    for _ in range(6):
+        gradient = jax.tree.map(lambda w: np.float32(rng.normal(size=w.shape) / 4), moved)
+        updates, state = update(gradient, state, moved)
+        moved = jax.tree.map(np.add, moved, updates)
+    w = moved["backbone"]["BiMap_1"]["stiefel"]
+    assert np.abs(w.T @ w - np.eye(6)).max() > 1e-3
+    x = linalg.Factored(np.float32(rng.normal(size=(6, 5, 12))) / 2, np.full(6, EPS, np.float32))
+    assert_allclose(step(fast, moved, x)[0], step(literal, moved, x)[0], atol=1e-4)
+
+
 def test_any_leading_axes_and_vmap(params, with_spectrum, rng):
     x = with_spectrum(rng.uniform(0, 0.5, (2, 3, 12)))
     expected = jax.jit(literal)(params, x).features

@@ -25,7 +25,8 @@ def test_it_keeps_the_main_directions_and_standardises_the_logarithms(frames):
     assert logs.std() == pytest.approx(1, abs=1e-4)
 
     w = first @ second @ variables["params"]["whitening"]
-    values, vectors = np.linalg.eigh(w.T @ np.float64(x) @ w)
+    size = np.exp(variables["params"]["log_size"])
+    values, vectors = np.linalg.eigh(w.T @ np.float64(x) @ w / size)
     literal = (vectors * np.log(values)[:, None]) @ vectors.mT
     assert np.abs(literal.mean(0)).max() < 0.2  # the whitening has done most of the centring
     assert_allclose(logs, (literal - literal.mean(0)) / literal.var(0).mean() ** 0.5, atol=1e-2)
@@ -35,7 +36,10 @@ def test_it_keeps_the_main_directions_and_standardises_the_logarithms(frames):
 def test_factored_matrices_and_other_units_give_the_same_start(frames):
     logs = np.abs(start(KEY, linalg.covariance(frames))[0])  # a direction's sign is arbitrary
     assert_allclose(np.abs(start(KEY, linalg.factored_covariance(frames))[0]), logs, atol=1e-2)
-    assert_allclose(np.abs(start(KEY, linalg.covariance(1e3 * frames))[0]), logs, atol=1e-2)
+    (_, usual), (scaled_logs, scaled) = (start(KEY, linalg.covariance(k * frames)) for k in (1, 1e3))
+    assert_allclose(np.abs(scaled_logs), logs, atol=1e-2)
+    for name in ("whitening", "gain"):  # so that one learning rate suits both
+        assert_allclose(abs(scaled["params"][name]), abs(usual["params"][name]), atol=1e-2)
 
 
 def test_blank_data_starts_finite_and_one_matrix_is_refused(frames):
