@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from spdjax import forks, geometry, linalg
 from spdjax.data.pooling import round_up
 from spdjax.data.sets import TOLERANCE
-from spdjax.geometry.functions import _nonsingular
+from spdjax.geometry.functions import nonsingular
 from spdjax.linalg.products import diagonal
 
 Metric: TypeAlias = str | Mapping[str, str]
@@ -104,4 +104,4 @@ def _padded(x: np.ndarray) -> np.ndarray:
 @jax.jit
 def _usable(x: Float[Array, "n d d"]) -> Bool[Array, " n"]:
     size = diagonal(x).max(-1)[:, None, None]
-    return jnp.all(jnp.abs(x - x.mT) <= TOLERANCE * size, (-2, -1)) & _nonsingular(x)
+    return jnp.all(jnp.abs(x - x.mT) <= TOLERANCE * size, (-2, -1)) & nonsingular(x)

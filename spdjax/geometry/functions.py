@@ -80,7 +80,7 @@ def mean(
     if weights.shape[-1:] != (count,):
         raise ValueError(f"weights of shape {weights.shape} do not fit {count} matrices")
     centre = jnp.vectorize(_geometry(metric).mean, signature="(n,d,d),(n)->(d,d)")
-    valid = _nonsingular(stack)
+    valid = nonsingular(stack)
     stack = jnp.where(valid[..., None, None], stack, jnp.eye(stack.shape[-1], dtype=stack.dtype))
     result = centre(stack, weights / weights.sum(-1, keepdims=True))
     return _nan_unless(jnp.all(valid | (weights == 0), -1), sym(result))
@@ -160,7 +160,7 @@ def _alike(*arrays: Array) -> list[Array]:
 def _points(*arguments: Symmetric) -> list[Array]:
     """`_matrices`, with NaN in place of each one that is not a point of the manifold."""
     own = [sym(dense(x)) for x in arguments]  # each is judged at its own precision
-    return _alike(*(_nan_unless(_nonsingular(x), x) for x in own))
+    return _alike(*(_nan_unless(nonsingular(x), x) for x in own))
 
 
 def _measurable(metric: str, *arguments: Symmetric) -> list[Array]:
@@ -168,7 +168,7 @@ def _measurable(metric: str, *arguments: Symmetric) -> list[Array]:
     return (_matrices if metric == "wasserstein" else _points)(*arguments)
 
 
-def _nonsingular(x: Array) -> Bool[Array, "..."]:
+def nonsingular(x: Array) -> Bool[Array, "..."]:
     """Whether X is positive definite by more than rounding, whatever the units of its features.
 
     Rounding moves a zero eigenvalue to either side of zero. Without a margin, some singular

@@ -131,7 +131,7 @@ def recentred(_, x):
 
 
 def centred_logs(params, x):
-    w = params["BiMap_0"]["stiefel"] @ params["whitening"]
+    w = params["BiMap_0"]["stiefel"] @ params["whitening"] / np.exp(params["log_size"] / 2)
     return params["gain"] * (log(w.T @ x @ w) - (params["centre"] + params["centre"].T) / 2)
 
 
@@ -265,7 +265,13 @@ SUBJECTS = {
     "Backbone from data": layer(
         nn.Backbone((4, 3), 1e-6, from_data=True),
         centred_logs,
-        bimaps(4, 3) | {"whitening": 2 * np.eye(3), "centre": np.eye(3), "gain": np.array(0.7)},
+        bimaps(4, 3)
+        | {
+            "whitening": 2 * np.eye(3),
+            "centre": np.eye(3),
+            "gain": np.array(0.7),
+            "log_size": np.array(0.4),
+        },
     ),
     "SPDNet": layer(
         nn.SPDNet((4, 3), 2, 1e-6),

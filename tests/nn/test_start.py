@@ -36,7 +36,9 @@ def test_it_keeps_the_main_directions_and_standardises_the_logarithms(frames):
 def test_factored_matrices_and_other_units_give_the_same_start(frames):
     logs = np.abs(start(KEY, linalg.covariance(frames))[0])  # a direction's sign is arbitrary
     assert_allclose(np.abs(start(KEY, linalg.factored_covariance(frames))[0]), logs, atol=1e-2)
-    (_, usual), (scaled_logs, scaled) = (start(KEY, linalg.covariance(k * frames)) for k in (1, 1e3))
+    (_, usual), (scaled_logs, scaled) = (
+        start(KEY, linalg.covariance(k * frames)) for k in (1, 1e3)
+    )
     assert_allclose(np.abs(scaled_logs), logs, atol=1e-2)
     for name in ("whitening", "gain"):  # so that one learning rate suits both
         assert_allclose(abs(scaled["params"][name]), abs(usual["params"][name]), atol=1e-2)
