@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from flax import struct
 from jaxtyping import Array, Float, Int
 
-from spdjax import data, devices, losses, nn
+from spdjax import data, devices, losses
 from spdjax.data.pooling import Pooled
 from spdjax.storage import Record
-from spdjax.train import bits, duplicates
-from spdjax.train.feed import Batch, array_source
+from spdjax.train import bits, descent, duplicates
+from spdjax.train.feed import array_source
 from spdjax.train.kernel import Affine
 from spdjax.train.loop import Plan
 from spdjax.train.network import KernelNetwork
@@ -31,6 +28,7 @@ _TRIAL_SETS = 1024  # on which settings are compared, and the content bits are f
 _STEPS, _LEAST_EPOCHS = 400, 20
 _MOST_ANCHORS = 16_384  # their eigenproblem takes several GB, and many minutes
 _SIZE_STEP = 64  # arrays are padded to a multiple, so that folds of like size share their programs
+_SMALL = 4096  # sets, and weights, up to which NumPy takes a step about as quickly as XLA
 _PENALTY_SHARE = 0.3  # of the ridge's penalty, for the cross-entropy
 
 
@@ -61,9 +59,9 @@ class DefaultRecipe(Recipe):
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
         rate = self.learning_rate * start.gain / math.sqrt(len(start.anchors) * len(share.classes))
         decay = _PENALTY_SHARE * start.stiffness / n
-        objective = _Objective(rate, epochs * steps, start.layer.weights, decay)
+        objective = descent.Objective(rate, epochs * steps, start.layer.weights, decay)
 
-        def finish(trained: _Classifier) -> KernelNetwork:
+        def finish(trained: descent.Classifier) -> KernelNetwork:
             return start.network.replace(classifier=start.network.classifier.then(trained.layer))
 
         chosen = start.chosen | {
@@ -71,8 +69,10 @@ class DefaultRecipe(Recipe):
             "epochs": epochs,
             "class_bits": network.centres.shape[1],
         }
-        model = _Classifier(start.layer)
-        return Plan(model, objective, array_source(inputs), epochs, finish, chosen, start)
+        model = descent.Classifier(start.layer)
+        small = share.mesh is None and max(n, start.layer.weights.size) <= _SMALL
+        on_host = descent.steps_on_host if small and devices.on_cpu() else None
+        return Plan(model, objective, array_source(inputs), epochs, finish, chosen, start, on_host)
 
     def _start(self, share: Share, seed: int) -> "Start":
         sets, classes = share.sets, len(share.classes)
@@ -135,28 +135,6 @@ class Start(Record, tag="spdjax/Start"):
     stiffness: Float[np.ndarray, " components"]
     gain: float
     chosen: dict[str, Any]  # for the model's settings
-
-
-class _Classifier(struct.PyTreeNode):
-    layer: Affine
-
-    def __call__(self, x: Float[Array, "n inputs"]) -> nn.Output:
-        return nn.Output(x, self.layer(x))
-
-
-class _Objective(struct.PyTreeNode):
-    learning_rate: float
-    steps: int
-    start: Float[Any, "inputs classes"]
-    decay: Float[Any, " inputs"]  # towards the start
-
-    def optimiser(self) -> optax.GradientTransformation:
-        fading = optax.cosine_decay_schedule(1.0, 1)
-        return optax.adam(lambda step: self.learning_rate * fading(step / self.steps))
-
-    def loss(self, model: _Classifier, out: nn.Output, batch: Batch) -> Float[Array, ""]:
-        penalty = jnp.sum(self.decay[:, None] * (model.layer.weights - self.start) ** 2) / 2
-        return losses.classification(out.logits, batch.labels, batch.mask) + penalty
 
 
 def _width(sets: int, features: int) -> int:

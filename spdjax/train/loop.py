@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     finish: Callable[[Any], Network]  # from the trained model
     chosen: dict[str, Any]  # the settings that followed the data
     start: Any = None  # a record of what was computed, for a resumed run to use as it is
+    steps_on_host: Callable[..., Any] | None = None  # replaces `steps`, and needs no compiling
 
 
 class State(NamedTuple):
@@ -55,14 +56,16 @@ def train(
 ) -> State:
     """Run the remaining epochs. `keep` gets the last good state now and then, and at the end."""
     mesh = feed.share.mesh
-    objective, *weights = place((plan.objective, state.model, state.optimiser), mesh)
+    everything = plan.objective, state.model, state.optimiser
+    objective, *weights = everything if plan.steps_on_host else place(everything, mesh)
+    run = plan.steps_on_host or (lambda *arguments: _compiled_steps(*arguments, mesh))
     due = 0.0
     try:
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
             sums: list[Any] = []
             for inputs, batches in feed.epoch(epoch):
                 sums[-1:] = map(np.asarray, sums[-1:])  # one step in flight bounds the memory
-                *weights, result = _compiled_steps(objective, *weights, inputs, batches, mesh)
+                *weights, result = run(objective, *weights, inputs, batches)
                 sums.append(result)
             means = np.sum(list(map(np.asarray, sums)), 0) / len(feed.share.labels)
             if not np.isfinite(means).all():

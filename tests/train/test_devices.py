@@ -37,6 +37,18 @@ def test_training_and_encoding_lower_for_accelerators(problem, settings, platfor
         assert all("HIGHEST" in product for product in products)
 
 
+def test_numpys_steps_are_the_compiled_ones(problem, rng):
+    plan, (objective, *weights, inputs, batches) = first_steps(problem[0], "default")
+    batches = batches._replace(mask=batches.mask * np.float32(rng.uniform(0.5, 2, (4, 10))))
+    ours = theirs = weights
+    for _ in range(3):
+        ours = plan.steps_on_host(plan.objective, *ours[:2], inputs, jax.device_get(batches))
+        theirs = jax.jit(loop.steps)(objective, *theirs[:2], inputs, batches)
+    assert jax.tree.structure(ours) == jax.tree.structure(theirs)
+    for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert_allclose(a, b, atol=1e-3 * np.abs(b).max())
+
+
 def test_a_step_transfers_nothing(problem, settings):
     _, arguments = first_steps(problem[0], settings["recipe"])
     with jax.transfer_guard("disallow_explicit"):
