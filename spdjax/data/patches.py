@@ -18,19 +18,19 @@ from spdjax.data.video import Video
 from spdjax.features import Extractor, Moments, cache, central_weights
 from spdjax.threads import ahead
 
-_VERSION = 2  # of the cached entries: raise it whenever the same file would give other tokens
-_MOST_RUNS = 8  # that stand for one long clip
+_VERSION = 3  # of the cached entries: raise it whenever the same file would give other tokens
+_MOST_RUNS = 10  # that stand for one long clip
 
 _Arrays = tuple[Any, Any, Any, Any]  # the times, patches, summary and grid of a chunk
 
 
 class Chunk(NamedTuple):
-    """The tokens of up to eight consecutive frames, in half precision."""
+    """The tokens of up to six consecutive frames, in half precision."""
 
     times: Float[np.ndarray, " frames"] | None  # in seconds; None for photos
     patches: Float[np.ndarray, "frames patches d"]
     summary: Float[np.ndarray, "frames d"]
-    grid: tuple[int, int]  # the rows and columns of the patches
+    grid: tuple[int, int]  # the rows and columns, of which `patches` are the `central_patches`
     before: Float[np.ndarray, "patches d"] | None = None  # the frame before, if it compares
 
     @property

@@ -1,4 +1,4 @@
-"""Which frames of a clip or a photo set a pretrained network is shown, in runs of up to eight."""
+"""Which frames of a clip or a photo set a pretrained network is shown, in runs of up to six."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from spdjax.data.scaling import Picture, Shape, reduced
 from spdjax.data.video import Video
 from spdjax.features import Extractor, framing
 
-RUN = 8  # frames
+RUN = 6  # frames
 _MOST_PHOTOS = 32
 _LEAST_SAMPLES = 6  # a clip too short to give this many frames is sampled more closely
 _ROOM_FOR_BARS = 2  # pictures are first reduced to this many times the size that is needed

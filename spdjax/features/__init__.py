@@ -3,7 +3,14 @@
 from spdjax.features.dinov2 import Dinov2, Tokens, tokens
 from spdjax.features.extractor import Extractor
 from spdjax.features.moments import Moments
-from spdjax.features.pooling import AppearancePool, ChangePool, appearance, central_weights, change
+from spdjax.features.pooling import (
+    AppearancePool,
+    ChangePool,
+    appearance,
+    central_patches,
+    central_weights,
+    change,
+)
 from spdjax.features.weights import pretrained
 
 __all__ = [
@@ -14,6 +21,7 @@ __all__ = [
     "Moments",
     "Tokens",
     "appearance",
+    "central_patches",
     "central_weights",
     "change",
     "pretrained",

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import unflatten_dict
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, ArrayLike, Float, Int, Num
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's red, green and blue
 
 Params = dict[str, Any]
+Kept = Int[ArrayLike, " patches"] | None
 
 
 class Tokens(NamedTuple):
@@ -31,7 +32,8 @@ class Dinov2(flax.linen.Module):
     """Pictures (..., rows, columns, 3) to `Tokens`. The defaults describe DINOv2-small.
 
     Pictures of uint8 are normalised here, and floats are taken as already normalised. They may
-    have any size, and pixels beyond the last whole patch are ignored.
+    have any size, and pixels beyond the last whole patch are ignored. Given `keep`, the numbers of
+    some patches, the network sees those alone.
 
     Attributes:
         hidden: The width inside each block's feed-forward part.
@@ -51,14 +53,16 @@ class Dinov2(flax.linen.Module):
     dtype: DTypeLike | None = None
 
     @flax.linen.compact
-    def __call__(self, pictures: Num[Array, "... rows columns 3"]) -> Tokens:
+    def __call__(self, pictures: Num[Array, "... rows columns 3"], keep: Kept = None) -> Tokens:
         shapes = parameter_shapes(self).items()
         params = {name: self.param(name, _initialiser(name), shape) for name, shape in shapes}
-        return tokens(self, params, pictures)
+        return tokens(self, params, pictures, keep)
 
 
-def tokens(network: Dinov2, params: Params, pictures: Num[Array, "... rows columns 3"]) -> Tokens:
-    """`network.apply({"params": params}, pictures)` as a pure function.
+def tokens(
+    network: Dinov2, params: Params, pictures: Num[Array, "... rows columns 3"], keep: Kept = None
+) -> Tokens:
+    """`network.apply({"params": params}, pictures, keep)` as a pure function.
 
     All blocks share one compiled program, so a call without `jit` is as fast, and starts sooner.
     """
@@ -68,7 +72,7 @@ def tokens(network: Dinov2, params: Params, pictures: Num[Array, "... rows colum
             f"side, not shape {pictures.shape}"
         )
     tree = unflatten_dict(params, sep=".")
-    x = _embed(tree["embeddings"], pictures, network.dtype)
+    x = _embed(tree["embeddings"], pictures, keep, network.dtype)
     for layer in range(network.depth):
         x = _block(
             tree["encoder"]["layer"][str(layer)], x, network.heads, network.eps, network.dtype
@@ -108,9 +112,9 @@ def _initialiser(name: str) -> Any:
     return jax.nn.initializers.normal(0.02)
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(jax.jit, static_argnums=3)
 def _embed(
-    params: Params, pictures: Num[Array, "... rows columns 3"], dtype: DTypeLike | None
+    params: Params, pictures: Num[Array, "... rows columns 3"], keep: Kept, dtype: DTypeLike | None
 ) -> Float[Array, "... tokens width"]:
     """The class token and each patch's projection, plus their positions."""
     if pictures.dtype == jnp.uint8:
@@ -131,6 +135,7 @@ def _embed(
     learned = positions[1:].reshape(grid, grid, width)
     down, across = _bicubic(rows, grid), _bicubic(columns, grid)
     x += jnp.einsum("ai,bj,ijd->abd", down, across, learned, precision="highest").reshape(-1, width)
+    x = x if keep is None else x[..., keep, :]
     first = jnp.broadcast_to(params["cls_token"][0] + positions[0], (*batch, 1, width))
     return jnp.concatenate([first, x], -2)
 
@@ -163,9 +168,11 @@ def _attention(params: Params, x: Array, heads: int, dtype: DTypeLike | None) ->
         _linear(params["attention"][part], x, dtype).reshape(*x.shape[:-1], heads, -1)
         for part in ("query", "key", "value")
     )
-    scores = _product("...qhd,...khd->...hqk", query, key, dtype) / math.sqrt(query.shape[-1])
-    mixed = _product("...hqk,...khd->...qhd", jax.nn.softmax(scores), value, dtype)
-    return _linear(params["output"]["dense"], mixed.reshape(x.shape), dtype)
+    scores = _product("...qhd,...khd->...hqk", query / math.sqrt(query.shape[-1]), key, dtype)
+    # The softmax's division comes after the product, where there are fewer numbers to divide.
+    odds = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    mixed = _product("...hqk,...khd->...hqd", odds, value, dtype) / odds.sum(-1, keepdims=True)
+    return _linear(params["output"]["dense"], mixed.swapaxes(-2, -3).reshape(x.shape), dtype)
 
 
 def _feed_forward(params: Params, x: Array, dtype: DTypeLike | None) -> Array:

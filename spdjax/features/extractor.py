@@ -15,6 +15,7 @@ from jaxtyping import UInt8
 from spdjax import devices
 from spdjax.features import weights
 from spdjax.features.dinov2 import Dinov2, Params, Tokens, tokens
+from spdjax.features.pooling import central_patches
 from spdjax.storage import PathLike, Record
 
 MAX_PATCHES = 1369  # the size that DINOv2 was trained at
@@ -28,7 +29,7 @@ class Extractor(Record, tag="spdjax/Extractor"):
     Attributes:
         name: The network's name, or the folder that holds it.
         digest: The fingerprint of its weights. Other weights are refused.
-        patches: About how many patches a picture is resized to.
+        patches: About how many patches a picture is resized to, corners included.
         every: The seconds between the frames that are taken from a clip.
     """
 
@@ -65,10 +66,14 @@ class Extractor(Record, tag="spdjax/Extractor"):
         return rows * self.network.patch, columns * self.network.patch
 
     def __call__(self, pictures: UInt8[np.ndarray, "frames rows columns 3"]) -> Tokens:
-        """The tokens of pictures of such a size, with the products in the device's fastest type."""
+        """The tokens of the `central_patches` of pictures of such a size.
+
+        The products are in the device's fastest type.
+        """
         with _loading:
             network, params = _prepared(self.name, self.digest, devices.current())
-        return tokens(network, params, pictures)  # type: ignore[arg-type]
+        keep = central_patches(*(side // network.patch for side in pictures.shape[1:3]))
+        return tokens(network, params, pictures, keep)  # type: ignore[arg-type]
 
 
 def _absolute(name: PathLike) -> str:

@@ -3,12 +3,10 @@
 import flax.linen
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from spdjax import linalg
 from spdjax.linalg.pooling import RIDGE
-
-_FOCUS = 0.5  # the deviation of `central_weights`, as a share of half the picture's side
 
 
 def appearance(
@@ -50,12 +48,21 @@ def change(
     return _ridged_moment(*_weighted_rows(steps, each), ridge)
 
 
-def central_weights(
-    rows: int, columns: int, focus: float = _FOCUS
-) -> Float[np.ndarray, " rows*columns"]:
-    """Weights for a grid of patches that fall away from the centre, where subjects tend to be."""
-    down, across = ((2 * np.arange(count) + 1) / count - 1 for count in (rows, columns))
-    return np.exp(-(down[:, None] ** 2 + across**2) / (2 * focus**2), dtype=np.float32).ravel()
+def central_patches(rows: int, columns: int) -> Int[np.ndarray, " patches"]:
+    """The numbers of the patches inside the ellipse that touches the sides of a grid.
+
+    The corners are a fifth of the network's work, but would have a twentieth of the weight.
+    """
+    return np.flatnonzero(_squared_radii(rows, columns) < 1)
+
+
+def central_weights(rows: int, columns: int, focus: float = 0.5) -> Float[np.ndarray, " patches"]:
+    """Gaussian weights for the `central_patches`, since subjects tend to be near the centre.
+
+    `focus` is their deviation, as a fraction of half the picture's side.
+    """
+    squares = _squared_radii(rows, columns)[central_patches(rows, columns)]
+    return np.exp(-squares / (2 * focus**2), dtype=np.float32)
 
 
 class AppearancePool(flax.linen.Module):
@@ -104,3 +111,8 @@ def _weighted_rows(tokens: Array, weights: Array) -> tuple[Array, Array]:
 def _ridged_moment(rows: Array, shares: Array, ridge: float) -> Float[Array, "... d d"]:
     moment = linalg.sym(linalg.matmul((shares * rows).mT, rows))
     return linalg.add_identity(moment, ridge * linalg.trace(moment))
+
+
+def _squared_radii(rows: int, columns: int) -> Float[np.ndarray, " rows*columns"]:
+    down, across = ((2 * np.arange(count) + 1) / count - 1 for count in (rows, columns))
+    return (down[:, None] ** 2 + across**2).ravel()

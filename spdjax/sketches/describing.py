@@ -20,7 +20,7 @@ import numpy as np
 from jaxtyping import Float
 
 from spdjax import codes
-from spdjax.features import central_weights
+from spdjax.features import central_patches, central_weights
 from spdjax.sketches.hashing import sketch, unit
 from spdjax.sketches.windows import FRAMES, Window
 
@@ -79,7 +79,8 @@ def _change(frames: Window) -> tuple[Float[np.ndarray, "d d"], float]:
     steps, variances = [], []
     for frame in frames:
         tokens = frame.patches[0].astype(np.float32)
-        step = (tokens - frame.before).reshape(*frame.grid, -1)
+        step = np.zeros((*frame.grid, tokens.shape[-1]), np.float32)
+        step.reshape(-1, tokens.shape[-1])[central_patches(*frame.grid)] = tokens - frame.before
         # Averaging over 2×2 patches keeps the motion of things, and damps that of textures.
         step = step[1:] + step[:-1] if len(step) > 1 else 2 * step
         step = step[:, 1:] + step[:, :-1] if step.shape[1] > 1 else 2 * step

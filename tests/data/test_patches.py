@@ -46,14 +46,14 @@ def test_a_clip_gives_the_network_two_frames_a_second(extractor, write_video, tm
     with Video(path) as video:
         frame = Image.fromarray(next(video.at([4.5])).picture()).resize((56, 42))
     direct = extractor(np.asarray(frame)[None]).patches[0]
-    np.testing.assert_allclose(chunks[1].patches[1], direct, atol=0.03)
+    np.testing.assert_allclose(chunks[1].patches[3], direct, atol=0.03)
 
 
 def test_a_later_start_gives_the_same_frames(extractor, write_video, tmp_path, monkeypatch):
     monkeypatch.setenv("SPDJAX_CACHE_GB", "0")
     write_video(path := tmp_path / "clip.mp4", drifting(245))
     np.testing.assert_array_equal(
-        tokens(read(path, extractor, 5)), tokens(read(path, extractor)[1:])
+        tokens(read(path, extractor, 4)), tokens(read(path, extractor)[1:])
     )
     assert not cache.folder().exists()
 
@@ -61,11 +61,11 @@ def test_a_later_start_gives_the_same_frames(extractor, write_video, tmp_path, m
 def test_nothing_is_computed_twice(extractor, write_video, tmp_path, shown):
     write_video(path := tmp_path / "clip.mp4", drifting(500))
     some = read(path, extractor, whole=False)
-    assert [chunk.times[0] for chunk in some] == [4, 12]
+    assert [chunk.times[0] for chunk in some] == [3, 9, 15]
     assert some[1].before is None
     everything = read(path, extractor)
     again = read(path.rename(tmp_path / "moved.mp4"), extractor)
-    assert shown == [8] * 5
+    assert shown == [6] * 6 + [4]
     np.testing.assert_array_equal(tokens(again), tokens(everything))
 
 
@@ -101,8 +101,8 @@ def test_bars_and_blank_frames_are_not_content(extractor, write_video, tmp_path)
 
 
 def test_content_between_the_spread_runs_is_found(extractor, write_video, tmp_path):
-    write_video(path := tmp_path / "clip.mp4", np.pad(drifting(100), [(0, 400), *[(0, 0)] * 3]))
-    assert len(tokens(read(path, extractor, whole=False))) == 8
+    write_video(path := tmp_path / "clip.mp4", np.pad(drifting(75), [(0, 425), *[(0, 0)] * 3]))
+    assert len(tokens(read(path, extractor, whole=False))) == 6
 
 
 def test_a_short_clip_is_sampled_closely(extractor, write_video, tmp_path):

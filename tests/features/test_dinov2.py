@@ -117,3 +117,16 @@ def test_without_a_network_the_error_names_both_ways_out(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(OSError, match=r"--features FOLDER.*--features pixels"):
         features.pretrained("dinov2-giant")
+
+
+def test_patches_that_are_not_kept_are_not_seen(tiny_network, rng):
+    network, params = features.pretrained(tiny_network)
+    pictures = np.float32(rng.normal(size=(1, 28, 28, 3)))
+    whole = features.tokens(network, params, pictures).patches
+    shuffled = features.tokens(network, params, pictures, np.array([2, 0, 3, 1])).patches
+    np.testing.assert_allclose(shuffled, whole[:, [2, 0, 3, 1]], atol=1e-5)
+    top = features.tokens(network, params, pictures, np.arange(2))
+    pictures[:, 14:] = 0
+    np.testing.assert_array_equal(
+        joined(features.tokens(network, params, pictures, np.arange(2))), joined(top)
+    )
