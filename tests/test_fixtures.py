@@ -37,6 +37,15 @@ def test_a_saved_index_gives_its_results(folder):
     assert index.labels.tolist() == ["calm", "wild"] * 4
 
 
+def test_an_index_from_the_earlier_video_reader_finds_its_own_clips():
+    """The clips are synthetic. Their pixels differ a little from one reader to another."""
+    index = spdjax.load(VERSIONS[0] / "videos.index")
+    clips = data.load([VERSIONS[0] / name for name in index.ids], index.encoder.preprocessing)
+    distances = np.asarray(index.encoder.query(clips).to(index.codes))
+    assert len(np.unique(index.codes, axis=0)) == len(clips) == 6
+    assert_array_equal(distances.argmin(1), np.arange(6))
+
+
 @each_version
 def test_saved_encoders_give_their_codes(folder):
     vectors, saved = spdjax.load(folder / "encoders")

@@ -183,7 +183,8 @@ def _source(
 
 
 def _value(cell: str) -> str | None:
-    """A label or a group. A table's 3.0 or 3.00e+00 is the whole number 3."""
+    """A label or a group. A table's 3.0 or 3.00e+00 is the whole number 3, and 1 200 is 1200."""
+    cell = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", cell)  # only no-break spaces
     if re.fullmatch(r"\d{1,9}([.,]00?|(\.\d+)?[eE]\+0\d)", cell):
         number = float(cell.replace(",", "."))
         return str(int(number)) if number.is_integer() else cell

@@ -1,5 +1,6 @@
 """How files become frames. A model keeps this, so that queries are treated as its data was."""
 
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 
 import numpy as np
@@ -58,11 +59,11 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
         sides = self.size if isinstance(self.size, tuple) else DEFAULT_SIZE
         return (*sides, *((3,) if self.color else ()))
 
-    def reduce(self, picture: Picture) -> Picture:
-        """A grey or RGB picture as a frame. Every source of pictures passes through here."""
-        if picture.shape != self.shape:
-            picture = reduced(picture, self.shape[:2], self.color)
-        return _equalized(picture) if self.equalize else picture
+    def reduce(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
+        """Grey or RGB pictures as frames. Every source of pictures passes through here."""
+        shape = self.shape
+        frames = (p if p.shape == shape else reduced(p, shape[:2], self.color) for p in pictures)
+        return map(_equalized, frames) if self.equalize else frames
 
 
 def _equalized(picture: Picture) -> Picture:

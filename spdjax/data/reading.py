@@ -75,12 +75,12 @@ def _decoded(
     how = settings.shape[:2], settings.color
     if len(files) == 1 and (has_suffix(files[0], VIDEOS) or is_animation(files[0])):
         with Video(files[0], threads) as video:
-            for frame in itertools.islice(video.frames(), 0, None, settings.step):
-                yield settings.reduce(frame.picture(*how))
+            frames = itertools.islice(video.frames(), 0, None, settings.step)
+            yield from settings.reduce(frame.picture(*how) for frame in frames)
         if video.damage:
             note(f"{files[0]} was read past {video.damage}.")
     else:
-        yield from (settings.reduce(read_picture(file, *how)) for file in files[:: settings.step])
+        yield from settings.reduce(read_picture(file, *how) for file in files[:: settings.step])
 
 
 def in_threads(
@@ -129,7 +129,7 @@ def _stored_chunks(
     frames = frames[:: settings.step]
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:
-            return _chunks(map(settings.reduce, frames))
+            return _chunks(settings.reduce(frames))
     elif (settings.size or settings.equalize) and not settings.embedded:
         raise ValueError(
             f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "

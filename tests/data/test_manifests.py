@@ -33,6 +33,8 @@ def test_optional_columns_and_absolute_paths(clean, tmp_path):
     assert (len(sets), sets.labels, sets.is_train) == (1, None, None)
     (clean / "list.csv").write_text("path,label\ncat/1,3.0\ncat/2,1.20e+01\n")
     assert data.load(clean / "list.csv").labels.tolist() == [3, 12]
+    (clean / "list.csv").write_text("path,label\ncat/1,1\xa0200\n", "utf-8")
+    assert data.load(clean / "list.csv").labels.tolist() == [1200]
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_run_of_jpegs_of_any_kind_gives_the_frames_of_its_files(tmp_path, rng,
 def test_a_new_pixel_is_the_mean_of_the_area_that_it_covers(rng, shape, channels):
     picture = rng.integers(0, 256, (*shape, *channels), np.uint8)
     fine = picture.repeat(20, 0).repeat(16, 1).reshape(20, shape[0], 16, shape[1], *channels)
-    frame = data.Preprocessing((20, 16), color=bool(channels)).reduce(picture)
+    (frame,) = data.Preprocessing((20, 16), color=bool(channels)).reduce([picture])
     np.testing.assert_allclose(frame, fine.mean((1, 3)), atol=0.6)
 
 
