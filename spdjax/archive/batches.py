@@ -27,7 +27,7 @@ def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Itera
             for job in batch if storing else ():
                 job.begin(identify(job.listed.source))
             sources = [job.listed.one_set_unless_alone for job in batch]
-            sets = load_as(model.preprocessing, models.width(model), sources, note=note)
+            sets = load_as(model.preprocessing, models.width(model), sources, True, note=note)
             check_lengths(sets, note, refuse=len(jobs) == 1)
             _describe(model, sets, batch)
         except (OSError, ValueError) as error:

@@ -34,7 +34,7 @@ def untrained(found: list[Listed], skipped: list[Skipped], features: PathLike | 
     errors = []
     for listed in found:
         try:
-            sets = load_as(None, None, [listed.one_set_unless_alone])
+            sets = load_as(None, None, [listed.one_set_unless_alone], True)
             return Sketcher(sets.preprocessing, sets.features)
         except (OSError, ValueError) as error:
             errors.append(error)

@@ -1,20 +1,32 @@
 """`spdjax classify`: name the class of each set."""
 
 import argparse
-
-import numpy as np
+import sys
 
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Result
+from spdjax.progress import track
 from spdjax.report.text import shortened, table
+from spdjax.threads import slices
+
+_PART = 1024  # sets between two steps of a progress bar
 
 
 def run(options: argparse.Namespace) -> Result:
-    model = inputs.load_model(options.model)
+    model = inputs.load_model(options)
     sets = inputs.load_for(model, options.data, labelled=False)
-    probabilities = inputs.in_parts(model.predict_proba, sets, "Classifying")
-    labels = np.asarray(model.classes)[probabilities.argmax(-1)].tolist()
-    rows = list(zip(labels, probabilities.max(-1).tolist(), np.asarray(sets.names), strict=True))
-    results = [{"name": name, "label": label, "probability": p} for label, p, name in rows]
-    listing = [(label, f"{p:.1%}", shortened(name)) for label, p, name in rows]
+    parts, rows = slices(len(sets), _PART), []
+    for part in track(parts, "Classifying", sys.stderr.isatty() and len(parts) > 1):
+        labels, probabilities, _, unfamiliar = model.answers(sets.take(part))
+        columns = sets.names[part], labels, probabilities.max(-1), unfamiliar
+        rows += zip(*(column.tolist() for column in columns), strict=True)
+    results = [
+        dict(zip(("name", "label", "probability", "unfamiliar"), row, strict=True)) for row in rows
+    ]
+    listing = [
+        (f"unfamiliar (nearest: {label})", "", shortened(name))
+        if unfamiliar
+        else (label, f"{probability:.1%}", shortened(name))
+        for name, label, probability, unfamiliar in rows
+    ]
     return {"results": results}, table(listing, ["label", "probability", "set"])

@@ -12,9 +12,9 @@ from spdjax.report.text import printable, table
 
 
 def run(options: argparse.Namespace) -> Result:
-    read = filter(None, [options.model, options.data, options.database])
+    model = inputs.load_model(options)
+    read = filter(None, [options.model, options.data, options.database, *inputs.weights_of(model)])
     page = options.report and Output(options.report, options.force, read)
-    model = inputs.load_model(options.model)
     sets = inputs.load_for(model, [options.data], labelled=True)
     seen = splits.seen_by(model, sets)
     is_train = seen if sets.is_train is None else sets.is_train
@@ -57,6 +57,8 @@ def result(evaluation: Evaluation, summary: str) -> Result:
         "summary": summary,
         "accuracy": evaluation.accuracy,
         "map": score,
+        "calibration": evaluation.calibration._asdict(),
+        "unfamiliar": evaluation.unfamiliar,
         "queries": len(evaluation.queries),
         "database": None if evaluation.database is None else len(evaluation.database),
         "skipped": skipped,

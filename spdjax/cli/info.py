@@ -2,15 +2,18 @@
 
 import argparse
 import dataclasses
+import functools
+import sys
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spdjax import data
 from spdjax.archive import Archive
-from spdjax.cli import inputs
-from spdjax.cli.outputs import Result
+from spdjax.cli.outputs import Result, note
+from spdjax.data.conforming import with_clear_labels
 from spdjax.data.finding import is_data
 from spdjax.report.text import table
 from spdjax.search import Index, load
@@ -22,7 +25,7 @@ _MOST_LISTED = 20
 
 def run(options: argparse.Namespace) -> Result:
     if is_data(options.path):
-        record = _data(inputs.load_sets([options.path], None))
+        record = _data(options.path)
     elif is_archive(options.path):
         record = _archive(Archive(options.path)) | {"bytes": options.path.stat().st_size}
     else:
@@ -31,7 +34,9 @@ def run(options: argparse.Namespace) -> Result:
     return record, table(row for row in rows if row[1])
 
 
-def _data(sets: data.Sets) -> dict[str, Any]:
+def _data(path: Path) -> dict[str, Any]:
+    read = functools.partial(data.load, path, progress=sys.stderr.isatty(), note=note)
+    sets = with_clear_labels(read, note)
     record: dict[str, Any] = {"kind": "data", "sets": len(sets), "features": sets.features}
     if isinstance(sets, data.ImageSets):
         record["frames"] = {"fewest": int(sets.lengths.min()), "most": int(sets.lengths.max())}

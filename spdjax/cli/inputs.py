@@ -1,96 +1,42 @@
 """What commands read: models, and sets treated as a model's training data was."""
 
-import functools
+import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from spdjax import archive, data
+from spdjax import archive
+from spdjax.archive.models import with_features
 from spdjax.cli.outputs import note
-from spdjax.data.layouts import AmbiguousLabels
-from spdjax.data.sources import is_array_file
-from spdjax.progress import track
-from spdjax.threads import slices
+from spdjax.data.conforming import check_lengths
+from spdjax.data.training import missing_labels
+from spdjax.features import Extractor
 from spdjax.train import SetHasher
 
-_PART = 1024  # sets between two steps of a progress bar
 
-
-def load_model(path: Path) -> SetHasher:
-    """The model in a model file, or inside an index."""
-    model = archive.load_model(path)
+def load_model(options: argparse.Namespace) -> SetHasher:
+    """The model in a model file or inside an index, with its weights where `--features` says."""
+    model = archive.load_model(options.model)
     if not isinstance(model, SetHasher):
-        raise ValueError(f"{path} holds no trained model: make one with 'spdjax train'")
-    return model
+        raise ValueError(f"{options.model} holds no trained model: make one with 'spdjax train'")
+    return model if options.features is None else with_features(model, options.features)
 
 
-def load_sets(
-    paths: Sequence[Path], preprocessing: data.Preprocessing | None, labelled: bool | None = None
-) -> data.Sets:
-    """Sets that must have labels, need none, or by default have them if their folders are clear."""
-    read = functools.partial(
-        data.load, paths, preprocessing, progress=sys.stderr.isatty(), note=note
-    )
-    try:
-        sets = read(labelled=labelled is not False)
-    except AmbiguousLabels as error:
-        if labelled:
-            raise
-        sets = read(labelled=False)
-        note(f"Reading without labels, because {error.args[0]}.")
+def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool) -> Any:
+    """Sets that are treated as the model's training data was, and must have labels or need none."""
+    sets = model.read(paths, labelled=labelled, progress=sys.stderr.isatty(), note=note)
     if labelled and sets.labels is None:
-        raise ValueError(
-            f"the sets in {paths[0]} have no labels: arrange them as class/set/frame.jpg or "
-            "class/clip.mp4, list them in a CSV file with the header 'path,label', or give an "
-            "array file a `labels` variable"
-        )
-    if isinstance(sets, data.ImageSets):
-        _check_lengths(sets)
+        raise missing_labels(paths[0])
+    check_lengths(sets, note)
     # Absolute names identify a set, and find its thumbnail, from any working folder.
-    names = [os.path.abspath(name) for name in np.asarray(sets.names)]  # noqa: PTH100
-    return replace(sets, names=np.array(names))
+    return replace(sets, names=np.array([os.path.abspath(name) for name in sets.names]))  # noqa: PTH100
 
 
-def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool | None = None) -> data.Sets:
-    """Sets that are treated as the model's training data was, and are of its kind."""
-    settings = model.preprocessing or data.Preprocessing()
-    sets = load_sets(paths, settings.replace(frames_axis=settings.frames_axis or "first"), labelled)
-    first = Path(np.asarray(sets.names)[0])
-    decoded = sets.preprocessing.size and first.exists() and not is_array_file(first)
-    if decoded and not settings.size:
-        raise ValueError(
-            f"{first} holds pictures, but the model was trained on features or matrices: give it "
-            "a .npy, .npz or .mat file of those"
-        )
-    if sets.features != model.network.width:
-        raise ValueError(
-            f"{first} has {sets.features} features a frame, but the model was trained on "
-            f"{model.network.width}"
-        )
-    return sets
-
-
-def in_parts(fn: Callable[[data.Sets], np.ndarray], sets: data.Sets, title: str) -> np.ndarray:
-    """`fn` of the sets, under a progress bar if they are many."""
-    if len(sets) <= _PART:
-        return fn(sets)
-    parts = track(slices(len(sets), _PART), title, sys.stderr.isatty())
-    return np.concatenate([fn(sets.take(part)) for part in parts])
-
-
-def _check_lengths(sets: data.ImageSets) -> None:
-    """Refuse sets that all have one frame. A few among others do not stop a long job."""
-    singles, step = np.asarray(sets.names)[sets.lengths == 1], sets.preprocessing.step
-    if not len(singles):
-        return
-    cause = (
-        f"{singles[0]} has one frame{f' at --step {step}' * (step > 1)}, and sets are compared by "
-        "how their frames vary"
-    )
-    if len(singles) == len(sets):
-        raise ValueError(f"{cause}: give a longer video, or a folder of several pictures")
-    note(f"{cause}. Expect chance results for such sets: {len(singles):,} of {len(sets):,}.")
+def weights_of(model: SetHasher) -> list[Path]:
+    """The folder of the model's frame network, which no output may overwrite."""
+    return [Path(model.preprocessing.name)] if isinstance(model.preprocessing, Extractor) else []

@@ -82,7 +82,18 @@ def _train(parser: Parser) -> None:
         metavar="SHARE",
         help="keep this share of each class out of training, for 'spdjax evaluate'",
     )
-    add = parser.add_argument_group("frames (the model treats queries the same way)").add_argument
+    add(
+        "--groups",
+        metavar="REGEX",
+        help="finds a set's source in its path; a source's sets stay on one side of every split "
+        "(default: near-duplicates do)",
+    )
+    add(
+        "--features",
+        metavar="NAME",
+        help="dinov2-small (the default for pictures), pixels, or a folder of weights",
+    )
+    add = parser.add_argument_group("pixels and arrays (the first three imply pixels)").add_argument
     add("--size", type=_numbers, metavar="N|HxW", help="pixels a frame is reduced to (default: 20)")
     add("--color", action="store_true", help="keep red, green and blue (default: grey)")
     add("--equalize", action="store_true", help="equalise each frame's histogram")
@@ -169,7 +180,9 @@ def _update(parser: Parser) -> None:
 def _list(parser: Parser) -> None:
     """Name the sets in an index.
 
-    spdjax list videos.index
+      spdjax list videos.index
+
+    Each line has a set's name, as 'spdjax search' prints it.
     """
     _add_index(parser)
 
@@ -192,14 +205,15 @@ def _classify(parser: Parser) -> None:
 
       spdjax classify model.spdjax query.mp4 more/
 
-    The answer is always one of the classes that the model was trained on.
+    A set that is blank, or unlike those that the model was trained on, is marked as unfamiliar.
     """
     parser.add_argument("model", type=Path, help=_MODEL)
     parser.add_argument("data", type=Path, nargs="+", help=_DATA)
+    _add_weights(parser)
 
 
 def _evaluate(parser: Parser) -> None:
-    """Measure a model's accuracy and retrieval on labelled sets.
+    """Measure a model's accuracy, calibration and retrieval on labelled sets.
 
       spdjax evaluate model.spdjax clips/ --report report.html
 
@@ -211,6 +225,7 @@ def _evaluate(parser: Parser) -> None:
     parser.add_argument("data", type=Path, help=_DATA)
     parser.add_argument("--database", type=Path, metavar="DATA", help="labelled sets to rank")
     _add_report(parser)
+    _add_weights(parser)
 
 
 def _info(parser: Parser) -> None:

@@ -1,28 +1,29 @@
 """Which sets are for training and which for testing, and a model's memory of that."""
 
+from typing import Any
+
 import numpy as np
+from jaxtyping import Bool
 
 from spdjax import data
+from spdjax.data import groups
 from spdjax.data.identity import digests
-from spdjax.train import SetHasher
+from spdjax.data.labels import checked_groups, checked_labels
+from spdjax.train import SetHasher, near_duplicates
 
 _TRAINED_ON = "trained_on"  # in a model's settings
 
 
-def training_mask(sets: data.Sets, holdout: float | None) -> np.ndarray:
-    """The data's own split, or else all but a `holdout` share of each class."""
-    is_train = np.ones(len(sets), bool) if sets.is_train is None else sets.is_train.copy()
-    if holdout is not None:
-        if not is_train.all():
-            raise ValueError("these sets come with a train/test split: leave out --holdout")
-        order = np.random.default_rng(0).permutation(len(sets))
-        labels = np.asarray(sets.labels)[order]
-        for label in np.unique(labels):
-            rows = order[labels == label]
-            is_train[rows[: min(max(round(holdout * len(rows)), 1), len(rows) - 1)]] = False
-        if is_train.all():
-            raise ValueError("no class has a second set to hold out: leave out --holdout")
-    return is_train
+def held_out(sets: Any, fraction: float) -> Bool[np.ndarray, " n"]:
+    """About this fraction of each class. Given groups, or else near-duplicates, stay together."""
+    labels, given = checked_labels(sets, None), checked_groups(sets, None)
+    held = groups.held_out(labels, near_duplicates(sets) if given is None else given, fraction)
+    if not held.any():
+        raise ValueError(
+            f"no class has a second {'set' if given is None else 'group'} to hold out: leave out "
+            "--holdout"
+        )
+    return held
 
 
 def remembering(model: SetHasher, sets: data.Sets) -> SetHasher:

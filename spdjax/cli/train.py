@@ -2,12 +2,13 @@
 
 import argparse
 import sys
-
-import numpy as np
+from typing import Any
 
 from spdjax import data
-from spdjax.cli import inputs, splits
-from spdjax.cli.outputs import Output, Result, counted
+from spdjax.cli import splits
+from spdjax.cli.outputs import Output, Result, counted, note
+from spdjax.data.conforming import check_lengths
+from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable
 from spdjax.train import fit
 
@@ -15,22 +16,8 @@ _SETTINGS = ("bits", "epochs", "dims", "recipe", "seed", "learning_rate")
 
 
 def run(options: argparse.Namespace) -> Result:
-    output = Output(options.output, options.force, [options.data])
-    preprocessing = data.Preprocessing(
-        options.size, options.color, options.equalize, options.step, options.frames_axis
-    )
-    everything = inputs.load_sets([options.data], preprocessing, labelled=True)
-    if isinstance(everything, data.Matrices) and preprocessing != data.Preprocessing():
-        raise ValueError(f"{options.data} holds matrices: leave out the options for frames")
-    is_train = splits.training_mask(everything, options.holdout)
-    sets = everything if is_train.all() else everything.take(is_train)
-    held_out = len(everything) - len(sets)
-    classes = np.unique(np.asarray(sets.labels)).tolist()
-    if len(classes) < 2:
-        raise ValueError(
-            f"training needs 2 classes or more, but {options.data} has "
-            + (f"only {classes[0]!r}" if classes else "no training sets")
-        )
+    output = Output(options.output, options.force, filter(None, [options.data, options.features]))
+    sets, held_out = _training_sets(options)
     checkpoint = output.path.with_name(f"{output.path.name}.checkpoint")
     if options.restart:
         checkpoint.unlink(missing_ok=True)
@@ -49,6 +36,7 @@ def run(options: argparse.Namespace) -> Result:
         raise
     checkpoint.unlink(missing_ok=True)
 
+    classes = model.classes.tolist()
     record = {
         "model": str(output.path),
         "sets": len(sets),
@@ -58,6 +46,8 @@ def run(options: argparse.Namespace) -> Result:
         "epochs": len(model.history["loss"]),
         "loss": float(model.history["loss"][-1]),
         "training_accuracy": float(model.history["accuracy"][-1]),
+        "validation_accuracy": model.settings.get("validation_accuracy"),
+        "features": getattr(model.preprocessing, "name", None),
         "resumed": resuming,
     }
     lines = [
@@ -68,4 +58,28 @@ def run(options: argparse.Namespace) -> Result:
         f"after {counted(len(model.history['loss']), 'epoch')}.",
         f"Wrote {printable(output.path)}, which makes {model.bits}-bit codes.",
     ]
+    if record["validation_accuracy"] is not None:
+        lines.insert(
+            2,
+            f"With each of {counted(model.settings['validation_groups'], 'source')} left out in "
+            f"turn, it is about {record['validation_accuracy']:.0%}.",
+        )
     return record, "\n".join(lines)
+
+
+def _training_sets(options: argparse.Namespace) -> tuple[Any, int]:
+    """The sets to train on, and the number of others in the data."""
+    preprocessing = data.Preprocessing(
+        options.size, options.color, options.equalize, options.step, options.frames_axis
+    )
+    found, is_train = find_training(options.data, options.groups, note=note)
+    if options.holdout is not None and not is_train.all():
+        raise ValueError("these sets come with a train/test split: leave out --holdout")
+    progress = sys.stderr.isatty()
+    sets = read_training(found, is_train, preprocessing, options.features, progress, note)
+    if isinstance(sets, data.Matrices) and preprocessing != data.Preprocessing():
+        raise ValueError(f"{options.data} holds matrices: leave out the options for frames")
+    check_lengths(sets, note)
+    if options.holdout is not None:
+        sets = sets.take(~splits.held_out(sets, options.holdout))
+    return sets, len(is_train) - len(sets)

@@ -1,20 +1,37 @@
-"""Read sets of pixels, features or matrices as a model's training data was read."""
+"""Read sets as a model's training data was read."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spdjax.data.layouts import AmbiguousLabels
 from spdjax.data.loading import load
 from spdjax.data.preprocessing import Preprocessing
 from spdjax.data.sets import ImageSets, Sets
 from spdjax.data.sources import Note, is_array_file
+from spdjax.features import Extractor
 
 
 def load_as(
-    preprocessing: Preprocessing | None, width: int | None, path: Any, **options: Any
-) -> Sets:
-    """`load` for a model with this `preprocessing` and `width`. Other kinds of set are refused."""
+    preprocessing: Preprocessing | Extractor | None,
+    width: int | None,
+    path: Any,
+    labelled: bool | None = None,
+    **options: Any,
+) -> Any:
+    """`load` for a model with this `preprocessing` and `width`. Other kinds of set are refused.
+
+    By default, the sets have labels if their folders are clear about them.
+    """
+    if labelled is None:
+        read = functools.partial(load_as, preprocessing, width, path, **options)
+        return with_clear_labels(read, options.get("note"))
+    options["labelled"] = labelled
+    if isinstance(preprocessing, Extractor):
+        return load(path, preprocessing, **options)
     settings = preprocessing or Preprocessing()
     sets = load(path, settings.replace(frames_axis=settings.frames_axis or "first"), **options)
     if width is None:
@@ -31,6 +48,16 @@ def load_as(
             f"{first} has {sets.features} features a frame, but the model was trained on {width}"
         )
     return sets
+
+
+def with_clear_labels(read: Callable[..., Any], note: Note | None) -> Any:
+    """`read` with labels, or without them if the folders leave them in doubt."""
+    try:
+        return read(labelled=True)
+    except AmbiguousLabels as error:
+        if note:
+            note(f"Reading without labels, because {error.args[0]}.")
+    return read(labelled=False)
 
 
 def check_lengths(sets: Sets, note: Note | None, refuse: bool = True) -> None:

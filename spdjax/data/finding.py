@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,11 @@ class Found(NamedTuple):
     @property
     def names(self) -> list[str]:
         return self.columns["names"]
+
+    def take(self, mask: np.ndarray) -> "Found":
+        """The sets where `mask` is true."""
+        kept = {key: c if c is None else [*compress(c, mask)] for key, c in self.columns.items()}
+        return self._replace(items=[*compress(self.items, mask)], columns=kept)
 
 
 def find(

@@ -53,18 +53,29 @@ def load(
     """
     if not isinstance(preprocessing, Preprocessing | Extractor | None):
         raise TypeError(f"expected a data.Preprocessing, such as a model's, not {preprocessing!r}")
-    if isinstance(preprocessing, Extractor) or not _is_pixels_or_function(features):
-        found = find(path, labelled, note=note)
-        return extract(found, _extractor(preprocessing, features), progress, note or warnings.warn)
+    axes = preprocessing.axes if isinstance(preprocessing, Preprocessing) else None
+    found = find(path, labelled, axes, note)
+    return read(found, preprocessing, features, progress, note or warnings.warn)
+
+
+def read(
+    found: Found,
+    preprocessing: Preprocessing | Extractor | None,
+    features: PathLike | Features | None,
+    progress: bool,
+    note: Note,
+) -> Any:
+    """The second stage of loading: the contents of the sets that were found."""
+    if isinstance(preprocessing, Extractor) or not is_pixels_or_function(features):
+        return extract(found, _extractor(preprocessing, features), progress, note)
     settings, features = preprocessing or Preprocessing(), features if callable(features) else None
-    found = find(path, labelled, settings.axes, note)
     stored = all(map(is_stored, found.items))
     if found.frames_axis is None and stored and are_matrices(map(stored_array, found.items)):
         return _matrices(found, progress)
-    return _image_sets(found, settings, features, progress, note or warnings.warn)
+    return _image_sets(found, settings, features, progress, note)
 
 
-def _is_pixels_or_function(features: object) -> bool:
+def is_pixels_or_function(features: object) -> bool:
     return features is None or features == PIXELS or callable(features)
 
 
@@ -72,11 +83,11 @@ def _extractor(preprocessing: Preprocessing | Extractor | None, features: Any) -
     if isinstance(preprocessing, Extractor):
         if features is None:
             return preprocessing
-        if _is_pixels_or_function(features):
+        if is_pixels_or_function(features):
             raise ValueError(f"the model reads files through {preprocessing.name}, not {features}")
         return preprocessing.moved(features)
     if preprocessing not in (None, Preprocessing()):
-        raise ValueError(f"that preprocessing is for pixels, and does not go with {features}")
+        raise ValueError(f"a size, colour or equalising is for pixels, and not for {features}")
     return Extractor.of(features)
 
 

@@ -94,7 +94,9 @@ class PatchSets(_Collection):
             matrix[:] = triangles[int(which)].astype(np.float32)[places]
             matrix *= d / (matrix.trace() or 1)
             matrix.flat[:: d + 1] += RIDGE * d
-        return Matrices(matrices, **self.columns, preprocessing=self.preprocessing)
+        # A model reads its queries in the default view, so only that one can be read again.
+        preprocessing = None if view else self.preprocessing
+        return Matrices(matrices, **self.columns, preprocessing=preprocessing)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spdjax.storage import PathLike
+
 # Whether each name of a split means training data. All others are held out together.
 SPLITS = {"train": True, "training": True} | dict.fromkeys(
     ("test", "testing", "val", "valid", "validation", "dev", "eval"), False
@@ -36,6 +38,7 @@ class Source(NamedTuple):
     group: str | None = None
 
 
+Paths = PathLike | Sequence[PathLike]
 Item = Source | np.ndarray  # a set that is still on disk, or one of several from an array file
 Note = Callable[[str], None]  # takes a sentence for the user
 

@@ -55,6 +55,10 @@ class Extractor(Record, tag="spdjax/Extractor"):
         _check(moved.name, moved.digest)
         return moved
 
+    def is_like(self, other: object) -> bool:
+        """Whether another extractor gives the same tokens, wherever its weights are kept."""
+        return isinstance(other, Extractor) and other.replace(name=self.name) == self
+
     @property
     def network(self) -> Dinov2:
         return weights.architecture(self.name)

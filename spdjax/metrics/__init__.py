@@ -6,6 +6,7 @@ if their labels are equal or, for (items, classes) matrices of 0 and 1, if they 
 """
 
 from spdjax.metrics.agreement import accuracy, neighbor_recall
+from spdjax.metrics.confidence import Calibration, calibration
 from spdjax.metrics.retrieval import (
     Score,
     mean_average_precision,
@@ -17,8 +18,10 @@ from spdjax.metrics.retrieval import (
 )
 
 __all__ = [
+    "Calibration",
     "Score",
     "accuracy",
+    "calibration",
     "mean_average_precision",
     "mean_average_precision_at",
     "neighbor_recall",

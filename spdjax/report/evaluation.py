@@ -19,6 +19,8 @@ class Evaluation:
     queries: data.Sets
     database: data.Sets | None  # None where each query is ranked against the others
     accuracy: float
+    calibration: metrics.Calibration
+    unfamiliar: int  # the queries that are unlike the training sets
     mean_average_precision: metrics.Score | None  # None if no query has a classmate to find
     classes: list[str]
     confusion: np.ndarray  # counts, by true class and then predicted
@@ -35,6 +37,9 @@ class Evaluation:
         return {
             "Accuracy": f"{self.accuracy:.1%}",
             "mAP": "none" if score is None else f"{score:.1%}",
+            "Mean confidence": f"{self.calibration.mean_confidence:.1%}",
+            "Calibration error": f"{self.calibration.error:.1%}",
+            "Unfamiliar": f"{self.unfamiliar / len(self.queries):.1%}",
             "Queries": f"{len(self.queries):,} sets",
             "Database": others,
         }
@@ -45,10 +50,11 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     searched = queries if database is None else database
     if queries.labels is None or searched.labels is None:
         raise ValueError("only labelled sets can be evaluated")
-    true, predicted = np.array(texts(queries.labels)), np.array(texts(hasher.predict(queries)))
+    answers = hasher.answers(queries)
+    true, predicted = np.array(texts(queries.labels)), np.array(texts(answers.labels))
     index = Index(hasher)
     index.add(searched, texts(searched.names, len(searched)), texts(searched.labels))
-    encoded = index.codes if database is None else hasher.encode(queries)
+    encoded = index.codes if database is None else codes.from_signs(answers.features)
     score, precision, recall = None, np.zeros(0), np.zeros(0)
     sizes, alone = Counter(texts(searched.labels)), database is None
     if any(sizes[label] > alone for label in true):
@@ -72,6 +78,8 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
         queries,
         database,
         metrics.accuracy(predicted, true),
+        metrics.calibration(answers.probabilities.max(-1), true == predicted),
+        int(answers.unfamiliar.sum()),
         score,
         classes,
         confusion,

@@ -28,6 +28,7 @@ def charts(evaluation: Evaluation) -> dict[str, bytes]:
     drawings = {
         "Training": _training,
         "Confusion matrix": _confusion,
+        "Calibration": _calibration,
         "Precision and recall": _precision_recall,
         "Bit balance": _balance,
     }
@@ -71,6 +72,14 @@ def _confusion(axes: Any, evaluation: Evaluation) -> None:
     for row, column in np.argwhere(counts) if len(counts) <= _MOST_COUNTED else ():
         ink = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, size=7)
+
+
+def _calibration(axes: Any, evaluation: Evaluation) -> None:
+    _, _, confidences, accuracies, counts = evaluation.calibration
+    axes.plot([0, 1], [0, 1], color=_ORANGE, linestyle="--", linewidth=1)
+    areas = 8 + 150 * np.divide(counts, max(counts))
+    axes.scatter(confidences, accuracies, areas, _BLUE, clip_on=False)
+    axes.set(xlabel="confidence (area: queries)", ylabel="accuracy", xlim=(0, 1), ylim=(0, 1))
 
 
 def _precision_recall(axes: Any, evaluation: Evaluation) -> None:

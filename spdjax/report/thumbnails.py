@@ -57,6 +57,8 @@ class Thumbnails:
         sets, row = self._rows[name]
         if isinstance(sets, data.Matrices):
             return _correlations(sets[row])
+        if isinstance(sets, data.PatchSets):
+            return _correlations(sets[row][0])
         if holds_pictures(sets[row]):
             return _mosaic(_spread(sets[row]))
         features = sets[row].reshape(-1, sets.features)

@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
 from spdjax import storage
-from spdjax.arguments import require_positive
+from spdjax.arguments import are_paths, require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Scannable
 from spdjax.search import archives, neighbors
@@ -82,7 +82,17 @@ class Index:
         return self._catalog.view("labels") if "labels" in self._catalog.columns else None
 
     def add(self, items: Any, ids: Any = None, labels: Any = None) -> None:
-        """Encode and add `items`. Ids are integers or strings, and by default count up."""
+        """Encode and add `items`. Ids are integers or strings, and by default count up.
+
+        A model also takes paths. The sets there have their names as ids, and their own labels.
+        """
+        if are_paths(items) and (read := getattr(self.encoder, "read", None)):
+            items = read(items)
+            ids = items.names if ids is None else ids
+            if labels is None and len(self) and self.labels is not None:
+                labels = np.full(len(items), "") if items.labels is None else items.labels
+            elif labels is None and not len(self):
+                labels = items.labels
         self.add_codes(items if self.encoder is None else self.encoder.encode(items), ids, labels)
 
     def add_codes(self, codes: Any, ids: Any = None, labels: Any = None) -> None:

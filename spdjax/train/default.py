@@ -13,15 +13,17 @@ from spdjax.data.pooling import Pooled
 from spdjax.storage import Record
 from spdjax.train import bits, descent, duplicates
 from spdjax.train.feed import array_source
-from spdjax.train.kernel import Affine
+from spdjax.train.kernel import Affine, pad
 from spdjax.train.loop import Plan
 from spdjax.train.network import KernelNetwork
+from spdjax.train.patch_network import PatchNetwork
+from spdjax.train.patch_start import PatchStart
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 from spdjax.train.short import ShortSets
 from spdjax.train.stills import Stills
 from spdjax.train.trials import best_trial
-from spdjax.train.validation import Folds
+from spdjax.train.views import WIDTHS
 from spdjax.train.whitening import candidates
 
 _TRIAL_SETS = 1024  # on which settings are compared, and the content bits are fitted
@@ -51,33 +53,31 @@ class DefaultRecipe(Recipe):
         if self.class_bits not in (None, *range(self.bits + 1)):
             raise ValueError(f"class_bits must be from 0 to {self.bits}, not {self.class_bits}")
 
-    def plan(self, share: Share, seed: int, start: "Start | None" = None) -> Plan:
-        start = start or self._start(share, seed)
-        network, n = start.network, len(share.labels)
-        inputs = _training_inputs(start, share)
+    def plan(self, share: Share, seed: int, start: "Start | PatchStart | None" = None) -> Plan:
+        start, n = start or self._start(share, seed), len(share.labels)
+        inputs = start.inputs(share)
+        inputs = pad(inputs, _rounded(len(inputs)))
         steps = math.ceil(n / self.batch_size)
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
         rate = self.learning_rate * start.gain / math.sqrt(len(start.anchors) * len(share.classes))
         decay = _PENALTY_SHARE * start.stiffness / n
         objective = descent.Objective(rate, epochs * steps, start.layer.weights, decay)
 
-        def finish(trained: descent.Classifier) -> KernelNetwork:
-            return start.network.replace(classifier=start.network.classifier.then(trained.layer))
+        def finish(trained: descent.Classifier) -> KernelNetwork | PatchNetwork:
+            return start.finished(trained.layer)
 
-        chosen = start.chosen | {
-            "dims": network.embedding.projection.shape,
-            "epochs": epochs,
-            "class_bits": network.centres.shape[1],
-        }
+        chosen = start.chosen | {"epochs": epochs, "class_bits": self._class_bits(share)}
         model = descent.Classifier(start.layer)
         small = share.mesh is None and max(n, start.layer.weights.size) <= _SMALL
         on_host = descent.steps_on_host if small and devices.on_cpu() else None
         return Plan(model, objective, array_source(inputs), epochs, finish, chosen, start, on_host)
 
-    def _start(self, share: Share, seed: int) -> "Start":
+    def _class_bits(self, share: Share) -> int:
+        usual = bits.class_share(self.bits, len(share.classes))
+        return usual if self.class_bits is None else self.class_bits
+
+    def _start(self, share: Share, seed: int) -> "Start | PatchStart":
         sets, classes = share.sets, len(share.classes)
-        of_frames = isinstance(sets, data.ImageSets)
-        width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
         tried = share.sample(max(min(_TRIAL_SETS, self.anchors), 4 * classes), seed)
         sampled = share.sample(self.anchors, seed)
         if max(len(tried), len(sampled)) > _MOST_ANCHORS:
@@ -85,28 +85,32 @@ class DefaultRecipe(Recipe):
                 f"the default recipe takes at most {_MOST_ANCHORS:,} anchors, and needs 4 for each "
                 f"class, but there are {classes:,} classes and anchors={self.anchors}"
             )
+        # The anchors are the tried sets, then other sets while there is room.
+        others = np.setdiff1d(sampled, tried)
+        centres = losses.class_centres(classes, self._class_bits(share), seed)
+        content_bits = self.bits - centres.shape[1]
+        if isinstance(sets, data.PatchSets):
+            if self.sharpness is not None:
+                raise ValueError("on a network's features the kernel is linear: omit sharpness")
+            widths = (self.dims[-1], self.dims[-1]) if self.dims else WIDTHS
+            return PatchStart.fit(share, tried, others, widths, centres, content_bits, seed)
+
         data.checked(sets)
-        with_mean, folds = self.keep_mean and of_frames, _folds(share, tried)
+        of_frames = isinstance(sets, data.ImageSets)
+        width = self.dims[-1] if self.dims else _width(len(share.labels), sets.features)
+        with_mean, folds = self.keep_mean and of_frames, duplicates.folds(share, tried)
         embeddings = candidates(share, tried, width, with_mean)
         trial = best_trial(embeddings, folds, share.weights[tried], self.sharpness)
         if trial.flat:
             raise ValueError("all the sets are alike, so there is nothing to learn from")
 
-        class_bits = self.class_bits
-        if class_bits is None:
-            class_bits = bits.class_share(self.bits, classes)
-        centres, content_bits = (
-            losses.class_centres(classes, class_bits, seed),
-            self.bits - class_bits,
-        )
         content = bits.content(trial.components, share.labels[tried], content_bits, seed)
         short = ShortSets.fit(share, tried, trial, seed) if of_frames else None
         stills = None
         if with_mean:
             stills = Stills.fit(share, tried, folds, trial.embedding, content_bits, seed)
 
-        # The anchors are the tried sets, then other sets while there is room.
-        z, others = trial.z, np.setdiff1d(sampled, tried)
+        z = trial.z
         if len(others):
             z = np.concatenate([z, share.collect(trial.embedding.of, others)])
         rows = np.concatenate([tried, others])
@@ -119,6 +123,7 @@ class DefaultRecipe(Recipe):
         )
         network, layer = jax.tree.map(lambda a: np.asarray(a, z.dtype), (network, layer))
         chosen = {
+            "dims": trial.embedding.projection.shape,
             "sharpness": trial.sharpness,
             "validation_accuracy": trial.ridge.accuracy,
             "validation_groups": folds.count,
@@ -136,6 +141,21 @@ class Start(Record, tag="spdjax/Start"):
     gain: float
     chosen: dict[str, Any]  # for the model's settings
 
+    def inputs(self, share: Share) -> Float[np.ndarray, "sets components"]:
+        """What `layer` sees of this process's sets. A few are all anchors already."""
+        network = self.network
+        if len(self.anchors) == len(share.labels) <= _TRIAL_SETS:
+            own = np.flatnonzero(share.owners(self.anchors) == share.process)
+            responses = network.kernel.among_anchors()[own[np.argsort(self.anchors[own])]]
+            return responses @ network.classifier.weights + network.classifier.bias
+        placed = jax.device_put(network)
+        return data.map_pooled(
+            lambda x: _inputs(placed, x), share.sets, keep_mean=network.keep_mean
+        )
+
+    def finished(self, layer: Affine) -> KernelNetwork:
+        return self.network.replace(classifier=self.network.classifier.then(layer))
+
 
 def _width(sets: int, features: int) -> int:
     """More sets support more directions."""
@@ -144,31 +164,6 @@ def _width(sets: int, features: int) -> int:
 
 def _rounded(count: int) -> int:
     return math.ceil(count / _SIZE_STEP) * _SIZE_STEP
-
-
-def _folds(share: Share, rows: Int[np.ndarray, " m"]) -> Folds:
-    """The sets at `rows` in their given groups, or else with their near-duplicates."""
-    labels = share.labels[rows]
-    if share.groups is not None:
-        return Folds.of(labels, share.groups[rows])
-    looks = duplicates.looks(share.collect(duplicates.summaries, rows), labels)
-    return Folds.of(labels, duplicates.group(looks, labels))
-
-
-def _training_inputs(start: Start, share: Share) -> Float[np.ndarray, "padded components"]:
-    """What the trained layer sees of this process's sets. A few are all anchors already."""
-    network, anchors = start.network, start.anchors
-    weights, bias = network.classifier.weights, network.classifier.bias
-    inputs = np.zeros((_rounded(len(share.sets)), len(bias)), bias.dtype)
-    if len(anchors) == len(share.labels) <= _TRIAL_SETS:
-        own = np.flatnonzero(share.owners(anchors) == share.process)
-        inputs[share.own(anchors)] = network.kernel.among_anchors()[own] @ weights + bias
-    else:
-        placed = jax.device_put(network)
-        inputs[: len(share.sets)] = data.map_pooled(
-            lambda x: _inputs(placed, x), share.sets, keep_mean=network.keep_mean
-        )
-    return inputs
 
 
 @devices.program

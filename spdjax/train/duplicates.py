@@ -8,6 +8,8 @@ from jaxtyping import Float, Int
 from spdjax import data
 from spdjax.data.labels import checked_labels
 from spdjax.train import units
+from spdjax.train.share import Share
+from spdjax.train.validation import Folds
 
 _NEAR = 0.25  # of the squared distance between unrelated sets of a class
 _SMALL_GROUP, _FEWEST_GROUPS = 8, 4  # a larger group must leave its class room for this many
@@ -20,9 +22,17 @@ def near_duplicates(sets: data.SetsLike, labels: Any = None) -> Int[np.ndarray, 
 
     No class of two sets or more ends as one group. `labels` are by default those of the sets.
     """
-    sets = data.checked(sets)
+    sets = sets if isinstance(sets, data.PatchSets) else data.checked(sets)
     labels = checked_labels(sets, labels)
     return group(looks(summaries(sets), labels), labels)
+
+
+def folds(share: Share, rows: Int[np.ndarray, " m"]) -> Folds:
+    """The sets at `rows` in their given groups, or else with their near-duplicates."""
+    labels = share.labels[rows]
+    if share.groups is not None:
+        return Folds.of(labels, share.groups[rows])
+    return Folds.of(labels, group(looks(share.collect(summaries, rows), labels), labels))
 
 
 def group(vectors: Float[np.ndarray, "n features"], labels: np.ndarray) -> Int[np.ndarray, " n"]:
@@ -48,8 +58,10 @@ def looks(
     return vectors
 
 
-def summaries(sets: data.Sets) -> Float[np.ndarray, "n ..."]:
-    """What is compared of each set: its means and variances, or a part of its matrix."""
+def summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
+    """What is compared of each set: its mean tokens, its means and variances, or its matrix."""
+    if isinstance(sets, data.PatchSets):
+        return sets.means.reshape(len(sets), 2 * sets.features).astype(float)
     if isinstance(sets, data.ImageSets):
         return units.means_and_variances(sets).reshape(len(sets), 2, 1, sets.features)
     step = -(-sets.features // _CHANNELS)
@@ -58,6 +70,8 @@ def summaries(sets: data.Sets) -> Float[np.ndarray, "n ..."]:
 
 def _standardised(summaries: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "n features"]:
     """Summaries in units of their own spread, as vectors."""
+    if summaries.ndim == 2:  # a token's features all have the same unit
+        return summaries
     if summaries.ndim == 4:
         means, variances = summaries[:, 0, 0], summaries[:, 1, 0]
         scales = units.scales(

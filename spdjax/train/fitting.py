@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from warnings import warn
 
 import jax
 import numpy as np
@@ -12,18 +13,22 @@ from numpy.typing import ArrayLike
 
 from spdjax import data, forks, linalg
 from spdjax.archive.hasher import SketchHasher, lacks_labels
+from spdjax.arguments import are_paths
+from spdjax.data.training import find_training, read_training
 from spdjax.progress import spinner
 from spdjax.storage import PathLike
-from spdjax.train import loop
+from spdjax.train import duplicates, loop
 from spdjax.train.checkpoint import Keeper
 from spdjax.train.default import DefaultRecipe
+from spdjax.train.familiarity import Familiarity, Look
 from spdjax.train.feed import Feed
-from spdjax.train.hasher import SetHasher, frame_range
+from spdjax.train.hasher import Inputs, Network, SetHasher, frame_range
 from spdjax.train.paper import PaperRecipe
 from spdjax.train.recipe import Recipe
 from spdjax.train.share import Share
 
 _MOST_FEATURES = 16_384  # a matrix of this width takes 2 GB
+_FAMILIAR_SETS = 512  # from which a model learns what is familiar, unless its recipe has done so
 
 RECIPES: dict[str, Recipe] = {
     "default": DefaultRecipe(),
@@ -34,11 +39,12 @@ RECIPES: dict[str, Recipe] = {
 
 @linalg.lapack.single_threaded()
 def fit(
-    sets: data.SetsLike,
+    sets: Inputs,
     labels: Any = None,
     *,
+    features: PathLike | None = None,
     sample_weight: ArrayLike | None = None,
-    groups: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
     bits: int = 64,
     recipe: str = "default",
     dims: Sequence[int] | None = None,
@@ -55,13 +61,17 @@ def fit(
     `features`, `bits`, `seed` and `progress`.
 
     Args:
-        sets: `ImageSets`, `Matrices`, or an array of SPD matrices (n, d, d).
-        labels: A number or a string for each set. By default, `sets.labels`.
+        sets: A path or a list of paths, whose test sets are left out; what `data.load` returns; or
+            an array of SPD matrices (n, d, d).
+        labels: A number or a string for each set. By default, those of the sets.
+        features: How the files at a path are read: through "dinov2-small" or a folder of weights,
+            or as "pixels". The default is DINOv2-small for pictures and videos.
         sample_weight: How much each set counts. Only the ratios matter, and a set of weight 0 is
             left out altogether.
         groups: A number or a string for each set that names its source, such as a video or a
             subject. The default recipe chooses its settings by leaving one source out at a time.
-            By default, `sets.groups`, or else the near-duplicates that it finds.
+            By default, `sets.groups`, or else the near-duplicates that it finds. With a path, it
+            may be a regular expression that finds the source in each set's name.
         bits: The length of a code.
         recipe: "default", "paper" for the published SPDHNet, or "spdnet", which makes no codes.
         dims: The width of the input, then that after each BiMap. By default they follow the data.
@@ -77,22 +87,31 @@ def fit(
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
     for_labels = labels, sample_weight, groups, dims, epochs, checkpoint, mesh
-    plain = recipe == "default" and settings.keys() <= {"features"}
-    if plain and all(each is None for each in for_labels) and lacks_labels(sets):
-        return SketchHasher.fit(sets, bits=bits, seed=seed, progress=progress, **settings)
-    sets = data.as_sets(sets)
+    plain = recipe == "default" and not settings and all(each is None for each in for_labels)
+    if features is not None and not are_paths(sets):
+        raise ValueError("`features` says how to read files: pass a path, or leave it out")
+    if plain and lacks_labels(sets):
+        return SketchHasher.fit(sets, features=features, bits=bits, seed=seed, progress=progress)
+    chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
+    if are_paths(sets):
+        pattern, groups = (groups, None) if isinstance(groups, str) else (None, groups)
+        found, is_train = find_training(sets, pattern, labels is None)  # type: ignore[arg-type]
+        sets = read_training(found, is_train, data.Preprocessing(), features, progress, warn)
+        sample_weight, groups = (_of_training(each, is_train) for each in (sample_weight, groups))
+    sets = sets if isinstance(sets, data.PatchSets) else data.as_sets(sets)  # type: ignore[arg-type]
     if sets.features > _MOST_FEATURES:
         raise ValueError(
             f"training takes at most {_MOST_FEATURES:,} features, but these sets have "
             f"{sets.features:,}: use smaller frames"
         )
-    chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
     if chosen.dims is not None and chosen.dims[0] != sets.features:
         raise ValueError(
             f"dims must start at the sets' {sets.features} features, not {chosen.dims}"
         )
     share = Share.of(sets, labels, None if mesh is None else _line(mesh), sample_weight, groups)
     sets = share.sets
+    for row in np.flatnonzero(sets.lengths == 0)[:1] if isinstance(sets, data.PatchSets) else ():
+        raise ValueError(f"every frame of {sets.describe(row)} is blank: leave it out of training")
     record = {"recipe": recipe, "seed": int(seed), **dataclasses.asdict(chosen)}
     keeper = Keeper(checkpoint, share, record)
     with spinner("Preparing", progress):
@@ -103,7 +122,20 @@ def fit(
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
     network = jax.device_get(plan.finish(state.model))
     record |= plan.chosen | {"frame_range": frame_range(sets)}
-    return SetHasher(network, share.classes, history, record, sets.preprocessing)
+    familiarity = getattr(plan.start, "familiarity", None) or _familiarity(share, network, seed)
+    return SetHasher(network, share.classes, history, record, sets.preprocessing, familiarity)
+
+
+def _of_training(column: Any, is_train: np.ndarray) -> Any:
+    """A column for all the sets at a path, or for its training sets alone, as the latter."""
+    return np.asarray(column)[is_train] if np.shape(column) == is_train.shape else column
+
+
+def _familiarity(share: Share, network: Network, seed: int) -> Familiarity:
+    rows = share.sample(_FAMILIAR_SETS, seed)
+    look: Look = "frames" if network.keep_mean else "deviations"
+    look = "tokens" if isinstance(share.sets, data.PatchSets) else look
+    return Familiarity.fit(share, rows, duplicates.folds(share, rows), look)
 
 
 def _configured(name: str, settings: dict[str, Any]) -> Recipe:

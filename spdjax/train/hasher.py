@@ -1,18 +1,27 @@
 """The trained model, with NumPy in and out."""
 
+import warnings
 import weakref
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Shaped, UInt8
+from jaxtyping import Array, Bool, Float, Shaped, UInt8
 
 from spdjax import codes, data, devices, nn
+from spdjax.arguments import are_paths
+from spdjax.data.conforming import load_as
 from spdjax.data.pooling import Pooled
+from spdjax.data.sources import Paths
 from spdjax.distances import Hamming
+from spdjax.features import Extractor
 from spdjax.storage import Record
+from spdjax.train.familiarity import Familiarity
+from spdjax.train.patch_network import PatchNetwork
 from spdjax.train.stills import blank
+
+Inputs = data.SetsLike | data.PatchSets | Paths
 
 _copies: dict[tuple[Any, ...], Any] = {}
 
@@ -38,60 +47,130 @@ class Network(Protocol):
     def __call__(self, x: Pooled) -> nn.Output: ...
 
 
+class Answers(NamedTuple):
+    """All that a model says of some sets, from one pass over them."""
+
+    labels: Shaped[np.ndarray, " n"]
+    probabilities: Float[np.ndarray, "n classes"]
+    features: Float[np.ndarray, "n _"]
+    unfamiliar: Bool[np.ndarray, " n"]
+
+
 class SetHasher(Record, tag="spdjax/SetHasher"):
     """What `spdjax.fit` returns: a classifier of sets, and an encoder for `spdjax.Index`.
 
-    Its methods take `ImageSets`, `Matrices` or an array (n, d, d). Given a `mesh`, they share the
-    work among this process's devices in it.
+    Its methods take paths, which it reads as it read its training data, or else what `data.load`
+    returns, or an array (n, d, d). Given a `mesh`, they share the work on frames and matrices among
+    this process's devices in it.
     """
 
-    network: Network
+    network: Network | PatchNetwork
     classes: Shaped[np.ndarray, " classes"]
     history: dict[str, Float[np.ndarray, " epochs"]]  # loss and accuracy on the training sets
     settings: dict[str, Any]
     preprocessing: Any = None
+    familiarity: Familiarity | None = None
 
     @property
     def bits(self) -> int:
         return self.network.bits
 
-    def predict(self, sets: data.SetsLike, mesh: Mesh | None = None) -> Shaped[np.ndarray, " n"]:
+    def read(self, path: Paths, **options: Any) -> Any:
+        """The sets at some paths, read as the training data was. `options` are `data.load`'s."""
+        return load_as(self.preprocessing, self.network.width, path, **options)
+
+    def predict(self, sets: Inputs, mesh: Mesh | None = None) -> Shaped[np.ndarray, " n"]:
         """The most probable label of each set."""
         return self.classes[self.predict_proba(sets, mesh).argmax(-1)]
 
     def predict_proba(
-        self, sets: data.SetsLike, mesh: Mesh | None = None
+        self, sets: Inputs, mesh: Mesh | None = None
     ) -> Float[np.ndarray, "n classes"]:
         """The probability of each of `classes`."""
-        logits = self.decision_function(sets, mesh)
-        odds = np.exp(logits - logits.max(-1, keepdims=True))
-        return odds / odds.sum(-1, keepdims=True)
+        return _softmax(self.decision_function(sets, mesh))
 
     def decision_function(
-        self, sets: data.SetsLike, mesh: Mesh | None = None
+        self, sets: Inputs, mesh: Mesh | None = None
     ) -> Float[np.ndarray, "n classes"]:
         """The logit of each of `classes`. Their softmax is `predict_proba`."""
-        return self._outputs(sets, mesh)[1]
+        return self._outputs_or_warning(sets, mesh)[1]
 
-    def features(self, sets: data.SetsLike, mesh: Mesh | None = None) -> Float[np.ndarray, "n _"]:
+    def features(self, sets: Inputs, mesh: Mesh | None = None) -> Float[np.ndarray, "n _"]:
         """The real values whose signs are the code."""
-        return self._outputs(sets, mesh)[0]
+        return self._outputs_or_warning(sets, mesh)[0]
 
-    def encode(self, sets: data.SetsLike, mesh: Mesh | None = None) -> UInt8[np.ndarray, "n bytes"]:
+    def encode(self, sets: Inputs, mesh: Mesh | None = None) -> UInt8[np.ndarray, "n bytes"]:
         """The packed code of each set."""
         if not self.bits:
             raise ValueError("an SPDNet makes no codes: rank by its `features`")
         return codes.from_signs(self.features(sets, mesh))
 
-    def query(self, sets: data.SetsLike) -> Hamming:
+    def query(self, sets: Inputs) -> Hamming:
         return Hamming(self.encode(sets))
+
+    def unfamiliar(self, sets: Inputs, mesh: Mesh | None = None) -> Bool[np.ndarray, " n"]:
+        """Whether each set is blank or unlike the training sets, so that its label means little."""
+        return self.answers(sets, mesh).unfamiliar
+
+    def answers(self, sets: Inputs, mesh: Mesh | None = None) -> Answers:
+        """The results of `predict`, `predict_proba`, `features` and `unfamiliar` at once."""
+        sets = self._conformed(sets)
+        features, logits, unfamiliar = self._outputs(sets, mesh)
+        if self.familiarity is not None:
+            unfamiliar |= self.familiarity.is_unlike(sets, logits)
+        return Answers(self.classes[logits.argmax(-1)], _softmax(logits), features, unfamiliar)
 
     def __repr__(self) -> str:
         sizes = f"{self.network.width} features, {self.bits} bits, {len(self.classes)} classes"
         return f"SetHasher({sizes})"
 
-    def _outputs(self, sets: data.SetsLike, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray]:
-        sets, network = data.as_sets(sets), self.network
+    def _outputs_or_warning(self, sets: Inputs, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray]:
+        sets = self._conformed(sets)
+        features, logits, empty = self._outputs(sets, mesh)
+        for row in np.flatnonzero(empty)[:1]:
+            others = f", nor in {empty.sum() - 1} more" if empty.sum() > 1 else ""
+            warnings.warn(
+                f"nothing varies in {sets.describe(row)}{others}, so the model has nothing to go "
+                "by: its code says nothing, and every class is equally probable",
+                stacklevel=3,
+            )
+        return features, logits
+
+    def _outputs(self, sets: Any, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features and the logits of conformed sets, and which of them are blank."""
+        network = self.network
+        if isinstance(network, PatchNetwork):
+            features, logits = network(sets)
+        else:
+            among = [None] if mesh is None else mesh.local_devices
+
+            def run(x: Pooled) -> tuple[Array, Array]:
+                return _apply(_placed(network, x[0].device), x)
+
+            features, logits = data.map_pooled(
+                run, sets, network.eps, keep_mean=network.keep_mean, among=among
+            )
+        empty = blank(sets, network.reads_pictures)
+        logits[empty] = 0
+        return features, logits, empty
+
+    def _conformed(self, given: Inputs) -> Any:
+        """The sets, once they are known to be of the kind that the model was trained on."""
+        sets = self.read(given, labelled=False) if are_paths(given) else given  # type: ignore[arg-type]
+        network, ours = self.network, self.preprocessing
+        if isinstance(sets, data.PatchSets):
+            if not (isinstance(ours, Extractor) and ours.is_like(sets.preprocessing)):
+                raise ValueError(
+                    "these sets were not read with the features that the model was trained on: "
+                    "pass their paths, or read them with the model's `read`"
+                )
+            return sets
+        if isinstance(network, PatchNetwork):
+            raise ValueError(
+                f"the model reads files through {ours.name}: pass their paths, or the sets from "
+                "the model's `read`"
+            )
+        sets = data.as_sets(sets)
         if sets.features != network.width:
             raise ValueError(
                 f"the model was trained on {network.width} features, but these sets have "
@@ -109,16 +188,12 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
                 "uint8: uint8 is divided by 255 and other types are not, so convert these frames "
                 "to the type that it was trained on"
             )
-        among = [None] if mesh is None else mesh.local_devices
+        return sets
 
-        def run(x: Pooled) -> tuple[Array, Array]:
-            return _apply(_placed(network, x[0].device), x)
 
-        features, logits = data.map_pooled(
-            run, sets, network.eps, keep_mean=network.keep_mean, among=among
-        )
-        logits[blank(sets, network.reads_pictures)] = 0
-        return features, logits
+def _softmax(logits: Float[np.ndarray, "n classes"]) -> Float[np.ndarray, "n classes"]:
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def frame_range(sets: data.Sets) -> str | None:

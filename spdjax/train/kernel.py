@@ -80,8 +80,10 @@ class Components(NamedTuple):
     weights: Float[np.ndarray, " anchors"]
 
     @classmethod
-    def of(cls, kernel: Kernel, weights: Float[np.ndarray, " anchors"]) -> Self:
-        gram = kernel.among_anchors()
+    def of(
+        cls, gram: Float[np.ndarray, "anchors anchors"], weights: Float[np.ndarray, " anchors"]
+    ) -> Self:
+        """From a kernel's responses among the anchors, which are overwritten."""
         shares, root = (a.astype(gram.dtype) for a in (weights / weights.sum(), np.sqrt(weights)))
         mean = shares @ gram
         gram -= mean + (mean - mean @ shares)[:, None]

@@ -15,7 +15,6 @@ from jaxtyping import Array, Float
 from spdjax import devices, nn
 from spdjax.progress import track
 from spdjax.train.feed import Batch, Feed, Source, place
-from spdjax.train.hasher import Network
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
@@ -35,7 +34,7 @@ class Plan(NamedTuple):
     objective: Objective
     source: Source
     epochs: int
-    finish: Callable[[Any], Network]  # from the trained model
+    finish: Callable[[Any], Any]  # from the trained model to the hasher's network
     chosen: dict[str, Any]  # the settings that followed the data
     start: Any = None  # a record of what was computed, for a resumed run to use as it is
     steps_on_host: Callable[..., Any] | None = None  # replaces `steps`, and needs no compiling

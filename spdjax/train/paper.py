@@ -1,6 +1,6 @@
 """The published recipes: SPDHNet's, and SPDNet's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import flax.linen
@@ -62,6 +62,7 @@ class PaperRecipe(Recipe):
     def plan(self, share: Share, seed: int, start: None = None) -> Plan:
         if not self.eps > 0:
             raise ValueError(f"eps must be above 0, not {self.eps}")
+        share = replace(share, sets=data.as_sets(share.sets))  # one matrix a set
         source = pooled_source(share, self.eps)
         self._require_eigenvalues_above_eps(share, seed)
         if share.alone and all(np.array_equal(share.sets[0], other) for other in share.sets):

@@ -16,7 +16,7 @@ from spdjax.data.labels import weighted_sets
 class Share:
     """Rows count through the sets of all processes, in the order of the processes."""
 
-    sets: data.Sets
+    sets: Any  # `ImageSets`, `Matrices` or `PatchSets`
     mesh: Mesh | None
     classes: Shaped[np.ndarray, " classes"]
     labels: Int[np.ndarray, " n"]  # positions in `classes`
@@ -70,12 +70,12 @@ class Share:
         """Those of `rows` that this process holds, as positions in `sets`."""
         return rows[self.owners(rows) == self.process] - self.starts[self.process]
 
-    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[data.Sets]:
+    def parts(self, rows: Int[np.ndarray, " m"]) -> Iterator[Any]:
         """This process's sets among `rows`, in copies of a bounded size."""
         own, size = self.own(rows), max(2**25 // self.sets[0].size, 1)
         return (self.sets.take(own[start : start + size]) for start in range(0, len(own), size))
 
-    def collect(self, fn: Callable[[data.Sets], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    def collect(self, fn: Callable[[Any], np.ndarray], rows: np.ndarray) -> np.ndarray:
         """`fn` of the sets at ascending `rows`, wherever they are held."""
         results = [fn(part) for part in self.parts(rows)] or [fn(self.sets.take(slice(0)))]
         return np.concatenate(self.gather(np.concatenate(results)))

@@ -1,6 +1,5 @@
 """Sets whose frames do not change. Their covariance is zero, so only their picture can be read."""
 
-import warnings
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -70,11 +69,13 @@ class Stills(Record, tag="spdjax/Stills"):
         )
 
 
-def blank(sets: data.Sets, reads_pictures: bool) -> Bool[np.ndarray, " n"]:
-    """The sets in which a model can see nothing, of which it warns.
+def blank(sets: data.Sets | data.PatchSets, reads_pictures: bool) -> Bool[np.ndarray, " n"]:
+    """The sets in which a model can see nothing.
 
     They are zero matrices, and still sets if their picture is flat or the model reads no pictures.
     """
+    if isinstance(sets, data.PatchSets):
+        return sets.lengths == 0
     if isinstance(sets, data.Matrices):
         found = ~np.einsum("nii->ni", sets.matrices).any(1)
     else:
@@ -84,13 +85,6 @@ def blank(sets: data.Sets, reads_pictures: bool) -> Bool[np.ndarray, " n"]:
         if reads_pictures:
             found &= (firsts == firsts[:, :1]).all(1) & (sets.features > 1)
         found[found] = [(sets[row] == sets[row][0]).all() for row in np.flatnonzero(found)]
-    for row in np.flatnonzero(found)[:1]:
-        others = f", nor in {found.sum() - 1} more" if found.sum() > 1 else ""
-        warnings.warn(
-            f"nothing varies in {sets.describe(row)}{others}, so the model has nothing to go by: "
-            "its code says nothing, and every class is equally probable",
-            stacklevel=4,
-        )
     return found
 
 

@@ -51,14 +51,27 @@ class Trial(NamedTuple):
         kernel, components = self.kernel, self.components
         if len(z) > len(self.z):
             kernel = kernel.replace(anchors=z - kernel.centre)
-            components = Components.of(kernel, weights)
+            components = Components.of(kernel.among_anchors(), weights)
         penalty = self.ridge.penalty * self.components.scale / components.scale
-        stretch = np.sqrt(len(z) / (components.values + penalty))
         targets = ((labels[:, None] == np.unique(labels)) * self.ridge.gain).astype(z.dtype)
-        shrinking = np.sqrt(components.values) * stretch / len(z)
-        projected = components.vectors.T @ (np.sqrt(weights, dtype=z.dtype)[:, None] * targets)
-        layer = Affine(shrinking[:, None] * projected, np.average(targets, 0, weights))
-        return Solution(kernel, components.projection(stretch), layer, penalty * stretch**2)
+        return Solution(kernel, *regression(components, penalty, targets))
+
+
+def regression(
+    components: Components, penalty: float, targets: Float[np.ndarray, "anchors outputs"]
+) -> tuple[Affine, Affine, Float[np.ndarray, " components"]]:
+    """Ridge regression, as the last three fields of a `Solution`."""
+    stretch = np.sqrt(len(targets) / (components.values + penalty))
+    shrinking = np.sqrt(components.values) * stretch / len(targets)
+    roots = np.sqrt(components.weights, dtype=targets.dtype)[:, None]
+    projected = components.vectors.T @ (roots * targets)
+    layer = Affine(shrinking[:, None] * projected, np.average(targets, 0, components.weights))
+    return components.projection(stretch), layer, penalty * stretch**2
+
+
+def is_better(new: Ridge, old: Ridge, sets: int) -> bool:
+    """Whether a later trial on so many sets has a clearly lower cost than an earlier one."""
+    return new.cost + _EVIDENCE / sets < old.cost
 
 
 def best_trial(
@@ -71,11 +84,11 @@ def best_trial(
 
     def trial(embedding: Any, z: np.ndarray, sharpness: float) -> Trial:
         kernel = Kernel.fit(z, weights, sharpness)
-        components = Components.of(kernel, weights)
+        components = Components.of(kernel.among_anchors(), weights)
         return Trial(best_ridge(components, folds), embedding, z, sharpness, kernel, components)
 
     def better(old: Trial, new: Trial) -> Trial:
-        clearly = new.ridge.cost + _EVIDENCE / len(weights) < old.ridge.cost
+        clearly = is_better(new.ridge, old.ridge, len(weights))
         return new if old.flat or (clearly and not new.flat) else old
 
     best = reduce(better, (trial(*each, sharpness or FIRST_SHARPNESS) for each in embeddings))

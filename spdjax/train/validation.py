@@ -4,6 +4,7 @@ Leaving a group out has a closed form. With H the hat matrix and r the residuals
 the sets, the group's errors under a fit to the others are (I − H_gg)⁻¹ r_g.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ _GAINS = 2 ** np.arange(0, 5.1, 0.5)  # from the ridge's scores to logits
 # The loss, summed over the sets, that a penalty ten times weaker must save. Few sets cannot tell
 # the penalties apart, so they get the strongest, which is close to choosing the nearest class mean.
 _EVIDENCE = 3.0
+_SMALLEST_CLASS = 0.02  # of the mean size: a smaller class is lifted no further
 
 
 class Ridge(NamedTuple):
@@ -26,6 +28,7 @@ class Ridge(NamedTuple):
     penalty: float
     gain: float
     accuracy: float
+    balance: float  # see `class_scales`
 
 
 class Folds(NamedTuple):
@@ -50,21 +53,36 @@ class Folds(NamedTuple):
     def count(self) -> int:
         return sum(map(len, self.blocks))
 
+    def sizes_left(self, weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, "n classes"]:
+        """The weight of each class while each set's group is left out."""
+        members = weights[:, None] * (self.labels[:, None] == np.unique(self.labels))
+        sizes = np.tile(members.sum(0), (len(members), 1))
+        for rows in self.blocks:
+            sizes[rows] -= members[rows].sum(1, keepdims=True)
+        return sizes
 
-def best_ridge(components: Components, folds: Folds) -> Ridge:
-    """The penalty and the gain whose predictions of left-out groups have the least loss."""
+
+def best_ridge(components: Components, folds: Folds, balances: Sequence[float] = (0.0,)) -> Ridge:
+    """The settings whose predictions of left-out groups have the least loss."""
     rows, weights = np.arange(len(folds.labels)), components.weights * folds.scored
-    candidates = []
+    candidates, sizes = [], folds.sizes_left(components.weights)
     for penalty in _PENALTIES.tolist():
-        scores = left_out_scores(components, folds, penalty)
-        accuracy = float(np.average(scores.argmax(1) == folds.labels, weights=weights))
-        margins = (scores - scores[rows, folds.labels, None]).clip(-100, 2).astype(np.float32)
+        plain = left_out_scores(components, folds, penalty)
         charge = _EVIDENCE * float(np.log10(_PENALTIES[-1] / penalty)) / len(rows)
-        for gain in (_GAINS * max(penalty / 2, 1)).tolist():
-            odds = np.exp(np.minimum(gain * margins, 80))
-            loss = float(np.log(odds.sum(1)) @ weights / weights.sum())
-            candidates.append(Ridge(loss + charge, loss, penalty, gain, accuracy))
+        for balance in balances:
+            scores = plain * class_scales(sizes, balance)
+            accuracy = float(np.average(scores.argmax(1) == folds.labels, weights=weights))
+            margins = (scores - scores[rows, folds.labels, None]).clip(-100, 2).astype(np.float32)
+            for gain in (_GAINS * max(penalty / 2, 1)).tolist():
+                odds = np.exp(np.minimum(gain * margins, 80))
+                loss = float(np.log(odds.sum(1)) @ weights / weights.sum())
+                candidates.append(Ridge(loss + charge, loss, penalty, gain, accuracy, balance))
     return min(candidates)
+
+
+def class_scales(sizes: Float[np.ndarray, "... classes"], balance: float) -> np.ndarray:
+    """Factors that lift the scores of small classes, which ridge regression shrinks the most."""
+    return (sizes / sizes.mean()).clip(min=_SMALLEST_CLASS) ** -balance
 
 
 def left_out_scores(

@@ -8,7 +8,7 @@ import pytest
 
 import spdjax
 from spdjax import data, metrics
-from spdjax.cli import inputs, main, splits
+from spdjax.cli import classify, main, splits
 from spdjax.cli.demo import digit_sets
 from spdjax.cli.outputs import Output
 
@@ -37,7 +37,7 @@ def test_search_lists_and_reports(command, built):
 
 
 def test_classify_with_a_model_or_an_index(command, built, monkeypatch):
-    monkeypatch.setattr(inputs, "_PART", 5)
+    monkeypatch.setattr(classify, "_PART", 5)
     (result,) = command.json("classify", built / "model", built / "query.mp4")["results"]
     assert result["label"] == "side" and 0.5 < result["probability"] <= 1
     lines = command.text("classify", built / "index", built / "clips").splitlines()
@@ -59,7 +59,7 @@ def test_evaluate_without_a_split_leaves_each_query_out(command, built):
         distances, sets.labels, sets.labels, leave_one_out=True
     )
     assert result["map"] == pytest.approx(expected)
-    assert Path("page.html").read_text("utf-8").count("data:image/svg+xml") == 4
+    assert Path("page.html").read_text("utf-8").count("data:image/svg+xml") == 5
 
 
 def test_a_split_is_kept(command, built, training):
@@ -83,8 +83,8 @@ def test_evaluate_finds_the_sets_that_training_never_saw(command, built):
 
 
 def test_holdout_keeps_every_class_in_training():
-    sets = data.Matrices(np.ones((13, 1, 1)), labels=[0] * 10 + [1] * 2 + [2])
-    assert sets.labels[~splits.training_mask(sets, 0.3)].tolist() == [0, 0, 0, 1]
+    sets = data.Matrices(np.ones((13, 1, 1)), labels=[0] * 10 + [1] * 2 + [2], groups=np.arange(13))
+    assert sets.labels[splits.held_out(sets, 0.3)].tolist() == [0, 0, 0, 1]
 
 
 def test_adding_to_an_index(command, built):
@@ -149,9 +149,9 @@ def test_mistakes_get_one_line(command, built, rng):
         (["train", clips, "-o", "absent/m"], "no folder"),
         (["train", clips, "-o", "one"], "is a folder"),
         (["train", clips / "side", "-o", "m"], "no labels"),
-        (["train", "one", "-o", "m"], "only 'side'"),
+        (["train", "one", "-o", "m", "--size", 6], "only 'side'"),
         (["train", clips, "-o", "m", "--size", 500], "limit is 4,096"),
-        (["train", clips, "-o", "m", "--dims", "9,3"], "400 features"),
+        (["train", clips, "-o", "m", "--dims", "9,3", "--features", "pixels"], "400 features"),
         (["train", "matrices.npz", "-o", "m", "--size", 8], "leave out the options for frames"),
         (["search", model, query], "not an index"),
         (["search", query, index], "not a spdjax file"),
@@ -186,8 +186,9 @@ def test_one_clip_a_class_is_still_classified(command, built):
     result = command.json("evaluate", built / "model", "clips", "--report", "page.html")
     assert (result["accuracy"], result["map"], result["skipped"]) == (0.5, None, 2)
     assert "never learned 1 label of the queries, such as 'slant'" in result["summary"]
-    assert "no class has a second" in command.error("train", "clips", "-o", "m", "--holdout", 0.5)
-    assert "one frame at --step 9" in command.error("train", "clips", "-o", "m", "--step", 9)
+    train = "train", "clips", "-o", "m", "--features", "pixels"
+    assert "no class has a second" in command.error(*train, "--holdout", 0.5)
+    assert "one frame at --step 9" in command.error(*train, "--step", 9)
 
 
 def test_a_single_picture_among_other_queries_is_pointed_out(built, capsys, tmp_path):

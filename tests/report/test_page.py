@@ -44,8 +44,8 @@ def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
     examples = [Ranking(item, items, AWKWARD[0]) for item in items]
     curve = np.linspace(0, 1, 5)
     evaluation = Evaluation(
-        sets, None, 0.25, metrics.Score(0.5), AWKWARD, np.eye(4, dtype=int), curve, curve, curve,
-        {"loss": curve, "accuracy": curve}, examples,
+        sets, None, 0.25, metrics.calibration([0.5], [True]), 0, metrics.Score(0.5), AWKWARD,
+        np.eye(4, dtype=int), curve, curve, curve, {"loss": curve, "accuracy": curve}, examples,
     )  # fmt: skip
     write_evaluation(tmp_path / "page.html", evaluation, AWKWARD[0])
     page = Page(tmp_path / "page.html")
@@ -54,7 +54,7 @@ def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
     marks = [value for name, value in page.attributes if name == "class"]
     assert (marks.count("set right"), marks.count("set wrong")) == (1 + 4, 3 + 12)
     sources = [value for name, value in page.attributes if name in ("src", "href")]
-    assert len(sources) == 4 + 20 and all(source.startswith("data:") for source in sources)
+    assert len(sources) == 5 + 20 and all(source.startswith("data:") for source in sources)
     confusion = ElementTree.fromstring(base64.b64decode(sources[1].partition(",")[2]))
     assert "$\\frac{$ {{…" in "".join(confusion.itertext())
 

@@ -147,7 +147,6 @@ def test_spdnet_has_features_but_no_codes(problem):
         ({"dims": (2, 3)}, "do not grow"),
         ({"labels": [0, 0.5, 1]}, "set 1 has label 0.5"),
         ({"seed": -1}, "seed"),
-        ({"sets": "clips/"}, "data.load"),
         ({"bits": 0}, "bits"),
         ({"recipe": "best"}, "default, paper"),
         ({"momentum": 0.9}, "no setting 'momentum'"),

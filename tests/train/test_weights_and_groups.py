@@ -41,7 +41,7 @@ def test_leaving_a_group_out_equals_refitting(rng, groups):
     labels, weights = np.arange(12) % 3, rng.uniform(0.1, 3, 12)
     z = np.float32(rng.normal(size=(12, 4)) + labels[:, None])
     fitted = kernel.Kernel.fit(z, weights, 1.0)
-    components = kernel.Components.of(fitted, weights)
+    components = kernel.Components.of(fitted.among_anchors(), weights)
     best = validation.best_ridge(components, validation.Folds.of(labels, groups))
 
     gram = rbf_kernel(np.float64(z), gamma=fitted.rate) + 1e6  # the constant is a free intercept

@@ -1,0 +1,64 @@
+"""Read labelled files for training, as `spdjax train` and `spdjax.fit` both do."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool
+
+from spdjax.data.finding import Found, find
+from spdjax.data.groups import named_groups
+from spdjax.data.loading import is_pixels_or_function, read
+from spdjax.data.preprocessing import Preprocessing
+from spdjax.data.sources import Note, Paths, is_stored
+from spdjax.features import weights
+from spdjax.storage import PathLike
+
+
+def find_training(
+    path: Paths, groups: str | None = None, labelled: bool = True, note: Note | None = None
+) -> tuple[Found, Bool[np.ndarray, " all"]]:
+    """All the sets at `path`, still unread, and which of them are for training.
+
+    `groups` is a pattern that finds each set's source in its name. Without `labelled`, the caller
+    has the labels, and the files give neither labels nor a split.
+    """
+    found = find(path, labelled, note=note)
+    labels, is_train = found.columns.get("labels"), found.columns.get("is_train")
+    is_train = np.ones(len(found.items), bool) if is_train is None else is_train
+    if labelled and labels is None:
+        raise missing_labels(path)
+    if labels is not None and len(classes := np.unique(labels[is_train]).tolist()) < 2:
+        held = f"only {classes[0]!r}" if classes else "no training sets"
+        raise ValueError(f"training needs 2 classes or more, but {path} has {held}")
+    if groups is not None:
+        found.columns["groups"] = named_groups(found.names, groups, path)
+    return found, is_train
+
+
+def read_training(
+    found: Found,
+    is_train: Bool[np.ndarray, " all"],
+    settings: Preprocessing,
+    features: PathLike | None,
+    progress: bool,
+    note: Note,
+) -> Any:
+    """The training sets. Pictures go through the default network, unless pixels are asked for."""
+    wants_pixels = settings.size or settings.color or settings.equalize
+    if features is None and not wants_pixels and not all(map(is_stored, found.items)):
+        features = weights.DEFAULT
+    if is_pixels_or_function(features):
+        sets = read(found, settings, features, progress, note)
+        return sets if is_train.all() else sets.take(is_train)
+    if settings.step > 1:
+        note("The step is for pixels, and is not used: a network takes frames by their times.")
+    settings = settings.replace(step=1, frames_axis=None)
+    return read(found.take(is_train), settings, features, progress, note)
+
+
+def missing_labels(path: object) -> ValueError:
+    return ValueError(
+        f"the sets in {path} have no labels: arrange them as class/set/frame.jpg or "
+        "class/clip.mp4, list them in a CSV file with the header 'path,label', or give an "
+        "array file a `labels` variable"
+    )

@@ -1,0 +1,108 @@
+"""`PatchSets` as vectors, in three views: their appearance, their change, and their mean tokens.
+
+Each matrix goes through a whitening BiMap and LogEig. Each view is then centred and scaled to unit
+length. This runs on the host: it is little beside the frame network's work, and compiles nothing.
+"""
+
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from spdjax import data, linalg
+from spdjax.data.patch_sets import symmetric_places
+from spdjax.storage import Record
+from spdjax.threads import parallel_map
+from spdjax.train.share import Share
+
+APPEARANCE, CHANGE, MEANS = range(3)
+WIDTHS = (192, 96)  # of the two BiMaps: change has fewer directions that are more than noise
+_SHIFT = 0.05  # added to the eigenvalues before the logarithm, as a share of their mean
+_ROUNDING = 1e-3  # a centred view that is no longer than this holds nothing else
+
+
+class Views(Record, tag="spdjax/Views"):
+    """Called on sets, this gives the three views side by side. A still set's change is zero."""
+
+    bimaps: list[Float[np.ndarray, "d k"]]
+    centre: Float[np.ndarray, " features"]
+
+    @classmethod
+    def fit(
+        cls, share: Share, rows: Int[np.ndarray, " m"], widths: tuple[int, int]
+    ) -> tuple[Self, Float[np.ndarray, "m features"]]:
+        """The views that suit the sets at `rows`, and those sets under them."""
+        weights, d = share.weights[rows], share.sets.features
+        own = iter(weights[share.owners(rows) == share.process])
+        total = np.zeros((2, d, d))
+        for part in share.parts(rows):
+            for matrices, moving in zip(part, part.moving, strict=True):
+                traces = np.trace(matrices, axis1=1, axis2=2).clip(min=1e-30)
+                total += matrices * (next(own) * np.array([1, moving]) / traces)[:, None, None]
+        total = np.sum(share.gather(total), 0)
+        views = cls(list(map(_whitening, total, widths)), np.zeros(0, np.float32))
+        raw = share.collect(views._uncentred, rows)
+        centres = []
+        for span in views.spans:
+            present = weights * raw[:, span].any(1)
+            centres.append(np.float32(present / (present.sum() or 1)) @ raw[:, span])
+        views = views.replace(centre=np.concatenate(centres))
+        return views, views._standardised(raw)
+
+    @property
+    def width(self) -> int:
+        return len(self.bimaps[0])
+
+    @property
+    def spans(self) -> list[slice]:
+        """The columns of each view."""
+        sizes = [bimap.shape[1] * (bimap.shape[1] + 1) // 2 for bimap in self.bimaps]
+        return [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes, 2 * self.width]).tolist())]
+
+    def spread(self, values: tuple[float, float, float]) -> Float[np.ndarray, " features"]:
+        """One value for each view, as one for each column."""
+        return np.repeat(np.float32(values), [span.stop - span.start for span in self.spans])
+
+    def __call__(self, sets: data.PatchSets) -> Float[np.ndarray, "n features"]:
+        return self._standardised(self._uncentred(sets))
+
+    @linalg.lapack.single_threaded()
+    def _uncentred(self, sets: data.PatchSets) -> Float[np.ndarray, "n features"]:
+        spans, moving = self.spans, sets.moving
+        z = np.zeros((len(sets), spans[-1].stop), np.float32)
+        z[:, spans[MEANS]] = sets.means.reshape(len(sets), 2 * self.width)
+
+        def fill(row: int) -> None:
+            matrices = sets[row]
+            for view in (APPEARANCE, CHANGE) if moving[row] else (APPEARANCE,):
+                z[row, spans[view]] = _log_vector(matrices[view], self.bimaps[view])
+
+        parallel_map(fill, range(len(sets)))
+        return z
+
+    def _standardised(self, z: Float[np.ndarray, "n features"]) -> Float[np.ndarray, "n features"]:
+        """Centre each view that a set has, and scale it to unit length, in place."""
+        for span in self.spans:
+            view = z[:, span]
+            np.subtract(view, self.centre[span], out=view, where=view.any(1, keepdims=True))
+            lengths = np.linalg.norm(view, axis=1, keepdims=True)
+            view /= np.where(lengths > _ROUNDING, lengths, np.inf)
+        return z
+
+
+def _whitening(mean: Float[np.ndarray, "d d"], width: int) -> Float[np.ndarray, "d k"]:
+    """A with AᵀMA ∝ I, on the `width` main directions of M."""
+    values, vectors = np.linalg.eigh(mean / (mean.trace() or 1))
+    return np.float32(vectors / np.sqrt(values.clip(min=1e-3 / len(mean))))[:, -width:].copy()
+
+
+def _log_vector(x: Float[np.ndarray, "d d"], bimap: np.ndarray) -> Float[np.ndarray, " features"]:
+    """vech log(Y / τ + shift·I), where Y = AᵀXA has the mean eigenvalue τ."""
+    values, vectors = np.linalg.eigh(bimap.T @ x @ bimap)
+    values = values.clip(min=0)
+    logarithm = (vectors * np.log(values / (values.mean() or 1) + _SHIFT)) @ vectors.T
+    logarithm.flat[:: len(values) + 1] /= np.sqrt(2)  # so that lengths are those of the matrices
+    vector = np.empty(len(values) * (len(values) + 1) // 2, np.float32)
+    vector[symmetric_places(len(values))] = logarithm
+    return vector
