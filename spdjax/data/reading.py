@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -19,6 +20,7 @@ from spdjax.data.spilling import joined
 from spdjax.data.video import Video
 from spdjax.threads import CORES
 
+T = TypeVar("T")
 Features = Callable[[np.ndarray], ArrayLike]
 
 _CHUNK = 64  # frames
@@ -72,7 +74,7 @@ def _decoded(
     files: Sequence[str], settings: Preprocessing, threads: int, note: Note
 ) -> Iterator[np.ndarray]:
     """The reduced frames of one clip, or of some pictures."""
-    how = settings.shape[:2], settings.color
+    how = (settings.shape[0], settings.shape[1]), settings.color
     if len(files) == 1 and (has_suffix(files[0], VIDEOS) or is_animation(files[0])):
         with Video(files[0], threads) as video:
             frames = itertools.islice(video.frames(), 0, None, settings.step)
@@ -84,12 +86,12 @@ def _decoded(
 
 
 def in_threads(
-    read: Callable[[Item, str], np.ndarray],
+    read: Callable[[Item, str], T],
     items: Sequence[Item],
     names: Sequence[str],
     workers: int,
     abandoned: threading.Event,
-) -> Generator[np.ndarray]:
+) -> Generator[T]:
     pool = ThreadPoolExecutor(workers)
     try:
         yield from (pool.map if workers > 1 else map)(read, items, names)
