@@ -104,7 +104,8 @@ def _part(value: Variable, name: str, columns: Columns) -> Archive:
         if offsets is None and lengths is not None and lengths.sum() == len(value):
             offsets = np.cumsum([0, *lengths])
         mask = columns.mask(side, value) if offsets is None and lengths is None else None
-    axis, doubt = "first", ""
+    axis: str | None = "first"
+    doubt = ""
     if offsets is not None:
         if [*offsets[:1], *offsets[-1:]] != [0, len(value)]:
             raise ValueError(f"the offsets in {path} must run from 0 to the number of frames")

@@ -110,7 +110,7 @@ class Decoder:
             if data.dts is not None:
                 holes.advance(data.dts * self._tick - self._origin)
             yield Packet(data, time)
-        holes.finish(self._file.size, self.duration)
+        holes.finish(self._file.size or 0, self.duration)
 
     def _decoded(self, packet: Packet) -> Iterator[Frame]:
         self._codec.skip_frame = "DEFAULT" if packet.wanted else "NONREF"

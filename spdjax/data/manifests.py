@@ -171,7 +171,8 @@ def _source(
             raise ValueError("the path is missing")
         if bad is refuse:
             raise ValueError(f"there is no {base / name}")
-        return bad(base / name, "does not exist")
+        bad(base / name, "does not exist")
+        return None
     if split and split.lower() not in SPLITS:
         raise ValueError(f"the split is {split!r}, not 'train', 'val' or 'test'")
     found = find_sets(path, bad, passed_over) if path.is_dir() else [Source(path, [str(path)])]

@@ -119,7 +119,7 @@ def _register_heif() -> None:
 def _orientation(image: "Image") -> int:
     """The EXIF orientation, from 1 to 8. Viewers ignore a tag that they cannot understand."""
     try:
-        orientation = image.getexif().get(_ORIENTATION)
+        orientation = image.getexif().get(_ORIENTATION, 1)
     except (SyntaxError, struct.error):
         return 1
     return int(orientation) if orientation in range(1, 9) else 1

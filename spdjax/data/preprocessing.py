@@ -61,8 +61,8 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
 
     def reduce(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         """Grey or RGB pictures as frames. Every source of pictures passes through here."""
-        shape = self.shape
-        frames = (p if p.shape == shape else reduced(p, shape[:2], self.color) for p in pictures)
+        shape, size = self.shape, (self.shape[0], self.shape[1])
+        frames = (p if p.shape == shape else reduced(p, size, self.color) for p in pictures)
         return map(_equalized, frames) if self.equalize else frames
 
 

@@ -184,7 +184,7 @@ def as_sets(x: SetsLike) -> Sets:
     if isinstance(x, ImageSets | Matrices):
         return x
     if isinstance(x, _Collection):  # `PatchSets`, which hold two matrices a set
-        return x.matrices()  # type: ignore[attr-defined]
+        return x.matrices()  # type: ignore[union-attr]
     if isinstance(x, str | os.PathLike):
         raise TypeError(f"expected sets, not the path {x!s}: read it with spdjax.data.load")
     if isinstance(x, list | tuple):
