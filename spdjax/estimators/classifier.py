@@ -95,8 +95,9 @@ class SPDHashClassifier(
         seed = settings.pop("random_state", None)
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
         self.hasher_ = train.fit(
-            sets, labels, sample_weight=sample_weight, groups=groups, seed=int(seed), **settings
+            sets, labels, sample_weight=weights, groups=groups, seed=int(seed), **settings
         )
         self.classes_ = np.asarray(self.hasher_.classes).astype(labels.dtype)
         self.n_features_in_ = sets.features

@@ -38,7 +38,9 @@ class Share:
         parts = _gather(labels, mesh)
         classes, labels = np.unique(np.concatenate(parts), return_inverse=True)
         if len(classes) < 2:
-            raise ValueError(f"training needs 2 classes or more, but found {classes.tolist()}")
+            raise ValueError(
+                f"training needs 2 classes or more, not one class: found {classes.tolist()}"
+            )
         weights = np.concatenate(_gather(weights, mesh))
         weights = np.maximum(weights / weights.max(), np.finfo(np.float32).tiny)
         groups = np.concatenate(_gather(labels[:0] if groups is None else groups, mesh))
