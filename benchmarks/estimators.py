@@ -29,6 +29,14 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 model = make_pipeline(TangentSpace(), LogisticRegressionCV(max_iter=1000))
 """
+# pyRiemann imports PyTorch if it finds it, which takes longer than its work.
+_HIDE_TORCH = """
+class Absent:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+"""
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -64,19 +72,23 @@ def _new_process(x: np.ndarray, y: np.ndarray, name: str) -> Iterator[Row]:
     compile_sources()
     with tempfile.TemporaryDirectory() as folder:
         np.savez(saved := Path(folder, "sets.npz"), x=x, y=y)
-        ours, theirs = (
+        ours, theirs, lean = (
             partial(python, "-W", "ignore", "-c", _CROSS_VALIDATION.format(model), saved)
-            for model in (_OURS, _THEIRS)
+            for model in (_OURS, _THEIRS, _HIDE_TORCH + _THEIRS)
         )
-        peer = "pyRiemann's tangent space, logistic regression with a cross-validated penalty"
-        rivals = {peer: theirs, f"{peer}, one BLAS thread": partial(theirs, OMP_NUM_THREADS="1")}
-        cache = {
-            "JAX_COMPILATION_CACHE_DIR": str(Path(folder, "compiled")),
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        }
-        for kind, job in {"with no": ours, "with JAX's": partial(ours, **cache)}.items():
-            work = f"Five-fold cross-validation in a new process {kind} compilation cache: {name}"
-            yield compare(work, job, rivals, _accuracies)
+        cached = partial(
+            ours,
+            JAX_COMPILATION_CACHE_DIR=str(Path(folder, "compiled")),
+            JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+        )
+        for cache, job, torch, rival in [
+            ("no", ours, "installed", theirs),
+            ("JAX's", cached, "installed", theirs),
+            ("JAX's", cached, "absent", lean),
+        ]:
+            work = f"Five-fold cross-validation in a new process, {cache} compilation cache: {name}"
+            peer = f"pyRiemann with PyTorch {torch}, cross-validated logistic regression"
+            yield compare(work, job, {peer: partial(rival, OMP_NUM_THREADS="1")}, _accuracies)
 
 
 def _accuracies(ours: Any, theirs: Any) -> str:

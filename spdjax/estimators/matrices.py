@@ -97,7 +97,8 @@ def each(fn: Callable[..., Array], x: np.ndarray, *arguments: Any) -> np.ndarray
 
 
 def _padded(x: np.ndarray) -> np.ndarray:
-    length = round_up(len(x), 1)
+    unit = max(16, 2 ** len(x).bit_length() // 16)  # a long stack grows by an eighth at most
+    length = min(round_up(len(x), 1), -(-len(x) // unit) * unit)
     return x if length == len(x) else x.take(np.arange(length), 0, mode="wrap")
 
 
