@@ -140,7 +140,9 @@ class SPDHashClassifier(
         return tags
 
 
-def _as_sets(X: Any) -> data.Sets:
+def _as_sets(X: Any) -> Any:
     """Sets of unequal length may come as an array of objects, or as a pandas column."""
+    if isinstance(X, data.PatchSets):  # `spdjax.fit` reads both of their matrices
+        return X
     ragged = getattr(X, "dtype", None) == np.dtype(object)
     return data.as_sets(list(X) if ragged else X)

@@ -8,10 +8,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import lax
 from jax.nn.initializers import Initializer
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, ScalarLike
 
 from spdjax import linalg
-from spdjax.linalg import Symmetric
+from spdjax.linalg import Symmetric, stiefel
+from spdjax.linalg.products import floating
 from spdjax.nn import start
 from spdjax.nn.layers import BiMap
 
@@ -27,6 +28,8 @@ class Output(NamedTuple):
 
 class Backbone(nn.Module):
     """BiMap, ReEig, ..., BiMap, LogEig through the widths `dims`, starting with the input's.
+
+    A single BiMap is followed by a ReEig too.
 
     With `from_data`, the batch given to `init` sets the start, so give it training data. The
     BiMaps keep that batch's main directions. The result is gain·(log(AᵀYA / size) − centre) in
@@ -50,11 +53,16 @@ class Backbone(nn.Module):
             for (d, k), w in zip(pairwise(self.dims), starts, strict=False)
         ]
         y = linalg.rectified_stack(x, weights, self.eps, forward_mode=self.forward_mode)
-        return self._centred_logs(linalg.dense(y)) if self.from_data else self._log(y)
+        if self.from_data:
+            return self._centred_logs(linalg.dense(y))
+        return linalg.logm(y, self._floor(weights), forward_mode=self.forward_mode)
 
-    def _log(self, y: Symmetric) -> Float[Array, "... k k"]:
-        # The floor only undoes rounding, except where there is no ReEig before it.
-        return linalg.logm(y, self.eps, forward_mode=self.forward_mode)
+    def _floor(self, weights: list[Array]) -> ScalarLike:
+        """After a ReEig, this only undoes rounding. With no ReEig, it takes the place of one."""
+        if len(weights) < 2:
+            return self.eps
+        last = floating(weights[-1])  # unless it is orthonormal, it may shrink an eigenvalue
+        return self.eps * jnp.where(stiefel.contains(last), 1.0, float(jnp.finfo(last.dtype).eps))
 
     def _starts(self, x: Symmetric) -> list[Array]:
         if linalg.trace(x).size < 2:
@@ -72,7 +80,9 @@ class Backbone(nn.Module):
         # The size has a parameter of its own, so that a step means the same in any units.
         y = y / jnp.exp(parameter("log_size", lambda: start.log_size(y)))
         whitening = parameter("whitening", lambda: start.whitening(y))
-        logs = self._log(linalg.congruence(y, whitening))
+        logs = linalg.logm(
+            linalg.congruence(y, whitening), self.eps, forward_mode=self.forward_mode
+        )
         batch = logs.reshape(-1, *logs.shape[-2:])
         centre = linalg.sym(parameter("centre", lambda: batch.mean(0)))
         return parameter("gain", lambda: start.gain(batch)) * (logs - centre)

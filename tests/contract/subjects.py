@@ -102,8 +102,8 @@ def bimaps(*dims, drift=0.0):
 
 
 def backbone(params, x):
-    for weight in params.values():
-        x = rectify(weight["stiefel"].T @ x @ weight["stiefel"])
+    for depth, weight in enumerate(params.values()):
+        x = weight["stiefel"].T @ (rectify(x) if depth else x) @ weight["stiefel"]
     return log(x)
 
 

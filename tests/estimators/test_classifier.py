@@ -49,6 +49,15 @@ def test_loaded_sets_bring_their_labels(fitted, matrices):
         clone(fitted).fit(matrices)
 
 
+def test_a_networks_features_reach_fit_whole(matrices):
+    triangles = np.float16(matrices[:, *np.triu_indices(6)])
+    arrays = np.stack([triangles, triangles], 1), np.ones((32, 2, 6), np.float32), np.full(32, 8)
+    columns = {"labels": LABELS, "preprocessing": spdjax.features.Extractor("synthetic", "none")}
+    sets = spdjax.data.PatchSets(*arrays, np.ones(32, bool), np.arange(32, dtype="u8"), **columns)
+    ours = SPDHashClassifier().fit(sets).predict_proba(sets)
+    np.testing.assert_array_equal(ours, spdjax.fit(sets).predict_proba(sets))
+
+
 def test_predictions(fitted, matrices):
     assert is_classifier(fitted)
     assert fitted.score(matrices[16:], LABELS[16:]) > 0.9
