@@ -19,7 +19,7 @@ from spdjax.features import Extractor, Moments, cache, central_weights
 from spdjax.threads import ahead
 
 _VERSION = 3  # of the cached entries: raise it whenever the same file would give other tokens
-_MOST_RUNS = 10  # that stand for one long clip
+_MOST_PARTS = 5  # into which a long clip is cut, when a few runs stand for it
 
 _Arrays = tuple[Any, Any, Any, Any]  # the times, patches, summary and grid of a chunk
 
@@ -170,8 +170,10 @@ def _length(video: Video) -> float:
 
 
 def _spread(runs: float) -> list[int]:
-    """Evenly spread runs of a clip that is so many runs long. A longer clip gets more of them."""
-    if runs <= 2:
-        return [0, 1][: max(math.ceil(runs), 1)]
-    count = min(max(round(math.sqrt(runs)), 2), _MOST_RUNS)
-    return [int((place + 0.5) * runs / count) for place in range(count)]
+    """The runs that stand for a clip that is so many runs long: two at the start of each part.
+
+    The parts are equal, and a longer clip has more of them.
+    """
+    parts = min(max(round(math.sqrt(runs / 2)), 1), _MOST_PARTS)
+    starts = (int(part * runs / parts) for part in range(parts))
+    return [number for start in starts for number in (start, start + 1) if number < max(runs, 1)]

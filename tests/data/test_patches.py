@@ -61,8 +61,8 @@ def test_a_later_start_gives_the_same_frames(extractor, write_video, tmp_path, m
 def test_nothing_is_computed_twice(extractor, write_video, tmp_path, shown):
     write_video(path := tmp_path / "clip.mp4", drifting(500))
     some = read(path, extractor, whole=False)
-    assert [chunk.times[0] for chunk in some] == [3, 9, 15]
-    assert some[1].before is None
+    assert [chunk.times[0] for chunk in some] == [0, 3, 9, 12]
+    assert [chunk.before is None for chunk in some] == [True, False, True, False]
     everything = read(path, extractor)
     again = read(path.rename(tmp_path / "moved.mp4"), extractor)
     assert shown == [6] * 6 + [4]
@@ -101,7 +101,7 @@ def test_bars_and_blank_frames_are_not_content(extractor, write_video, tmp_path)
 
 
 def test_content_between_the_spread_runs_is_found(extractor, write_video, tmp_path):
-    write_video(path := tmp_path / "clip.mp4", np.pad(drifting(75), [(0, 425), *[(0, 0)] * 3]))
+    write_video(path := tmp_path / "clip.mp4", np.pad(drifting(75), [(150, 275), *[(0, 0)] * 3]))
     assert len(tokens(read(path, extractor, whole=False))) == 6
 
 
