@@ -29,8 +29,8 @@ class _Job(NamedTuple):
 
 _JOBS = {
     "train": _Job(
-        f"{_CLIPS} synthetic clips",
-        "clips -o model --force",
+        f"{_CLIPS} synthetic clips, on pixels",
+        "clips -o model --force --features pixels",
         "m = fit(data.load('clips')); m.save('other'); answer = m.history['accuracy'][-1].item()",
         lambda record: record["training_accuracy"],
     ),

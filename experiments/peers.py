@@ -1,6 +1,7 @@
 """Float features from pyRiemann with scikit-learn's linear classifiers: the accuracy to beat."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from pyriemann.geometry.base import logm
@@ -30,19 +31,26 @@ def scores(train: data.Sets, test: data.Sets) -> Iterator[tuple[str, float, floa
         if a.shape[1] > 5000:  # the same geometry, in few enough columns for LDA
             rotation = PCA().fit(a)
             a, b = rotation.transform(a), rotation.transform(b)
-        classifiers = {
-            "logistic regression": LogisticRegression(max_iter=1000),
-            "shrinkage LDA": LinearDiscriminantAnalysis("lsqr", "auto"),
-        }
-        for name, classifier in classifiers.items():
-            classifier.fit(a, train.labels)
-            ours, theirs = (classifier.decision_function(z).reshape(len(z), -1) for z in (b, a))
-            rankings = [
-                cdist(ours, theirs, "cosine"),
-                cdist(classifier.predict_proba(b), classifier.predict_proba(a)),
-            ]
-            maps = [metrics.mean_average_precision(d, test.labels, train.labels) for d in rankings]
-            yield f"{space}, {name}", classifier.score(b, test.labels), max(map(float, maps))
+        for name, right, precision in linear_scores(a, train.labels, b, test.labels):
+            yield f"{space}, {name}", right, precision
+
+
+def linear_scores(
+    x: np.ndarray, labels: Any, queries: np.ndarray, truth: Any, **more: Any
+) -> Iterator[tuple[str, float, float]]:
+    """The same figures for each classifier of float features, and for `more` classifiers."""
+    classifiers = {
+        "logistic regression": LogisticRegression(max_iter=1000),
+        "shrinkage LDA": LinearDiscriminantAnalysis("lsqr", "auto"),
+    }
+    for name, classifier in (classifiers | more).items():
+        classifier.fit(x, labels)
+        scores = (classifier.decision_function(z).reshape(len(z), -1) for z in (queries, x))
+        rankings = [cdist(*scores, "cosine")]
+        if hasattr(classifier, "predict_proba"):
+            rankings.append(cdist(classifier.predict_proba(queries), classifier.predict_proba(x)))
+        maps = [float(metrics.mean_average_precision(d, truth, labels)) for d in rankings]
+        yield name, classifier.score(queries, truth), max(maps)
 
 
 def definite(matrices: np.ndarray) -> np.ndarray:

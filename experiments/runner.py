@@ -42,6 +42,7 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
         source.add_argument("--synthetic", action="store_true", help="random data of its shapes")
     parser.set_defaults(synthetic=False)
     add = parser.add_argument
+    add("--features", help="dinov2-small or a folder of weights, in place of pixels")
     add("--size", type=positive, help="the side that pictures are reduced to (default: 20)")
     add("--equalize", action="store_true", help="equalise each picture's histogram")
     add("--frames-axis", choices=("first", "last"), help="where arrays hold their frames")
@@ -71,10 +72,12 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
 
 def _load(experiment: Experiment, args: argparse.Namespace) -> data.Sets:
     if args.synthetic and experiment.shape:
+        if args.features:
+            raise ValueError("synthetic sets are not pictures: leave out --features")
         return synthesise(experiment.shape)
     path = args.data or locate(experiment)
     settings = data.Preprocessing(args.size, equalize=args.equalize, frames_axis=args.frames_axis)
-    sets = data.load(path, settings, progress=True)
+    sets = data.load(path, settings, features=args.features, progress=True)
     if sets.labels is None:
         raise ValueError(f"{path} has no labels: put each class in a folder of its own")
     return sets
@@ -86,6 +89,8 @@ def _compare(experiment: Experiment, args: argparse.Namespace) -> None:
     sets = _load(experiment, args)
     folder.mkdir(parents=True, exist_ok=True)
     digest = "synthetic-" * args.synthetic + runs.fingerprint(digests(sets), sets.labels)
+    if isinstance(sets, data.PatchSets):  # their digests are those of the files alone
+        digest += f"-{sets.preprocessing.digest}"
     share = args.train_share or (_DEFAULT_SHARE if sets.is_train is None else None)
 
     paths: dict[str, list[Path]] = {name: [] for name in names}
@@ -122,6 +127,8 @@ def _caption(
         f"{'at random' if random else 'as given'}; {sets.features} features, {classes} classes; "
         f"{args.bits} bits; {args.seeds} seed(s) from {args.seed}; {devices.current().device_kind}."
     )
+    if isinstance(sets, data.PatchSets):
+        caption += f" The matrices are those of the patch tokens of {args.features}."
     for option in METHODS["spdnet"].options:
         if option != "seed" and (value := getattr(args, option)) is not None:
             caption += f" The paper's networks have {option} = {value}."

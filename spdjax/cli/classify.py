@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 from spdjax.cli import inputs
 from spdjax.cli.outputs import Result
@@ -15,7 +16,8 @@ _PART = 1024  # sets between two steps of a progress bar
 def run(options: argparse.Namespace) -> Result:
     model = inputs.load_model(options)
     sets = inputs.load_for(model, options.data, labelled=False)
-    parts, rows = slices(len(sets), _PART), []
+    parts = slices(len(sets), _PART)
+    rows: list[tuple[str, Any, float, bool]] = []
     for part in track(parts, "Classifying", sys.stderr.isatty() and len(parts) > 1):
         labels, probabilities, _, unfamiliar = model.answers(sets.take(part))
         columns = sets.names[part], labels, probabilities.max(-1), unfamiliar

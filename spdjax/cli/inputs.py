@@ -32,7 +32,8 @@ def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool) -> Any:
     sets = model.read(paths, labelled=labelled, progress=sys.stderr.isatty(), note=note)
     if labelled and sets.labels is None:
         raise missing_labels(paths[0])
-    check_lengths(sets, note)
+    if getattr(model.network, "stills", None) is None:  # or else it can read one picture
+        check_lengths(sets, note)
     # Absolute names identify a set, and find its thumbnail, from any working folder.
     return replace(sets, names=np.array([os.path.abspath(name) for name in sets.names]))  # noqa: PTH100
 

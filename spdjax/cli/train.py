@@ -10,19 +10,20 @@ from spdjax.cli.outputs import Output, Result, counted, note
 from spdjax.data.conforming import check_lengths
 from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable
-from spdjax.train import fit
+from spdjax.train.fitting import configured, fit
 
 _SETTINGS = ("bits", "epochs", "dims", "recipe", "seed", "learning_rate")
 
 
 def run(options: argparse.Namespace) -> Result:
     output = Output(options.output, options.force, filter(None, [options.data, options.features]))
+    settings = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
+    configured(**settings)  # refuses bad settings before the data is read
     sets, held_out = _training_sets(options)
     checkpoint = output.path.with_name(f"{output.path.name}.checkpoint")
     if options.restart:
         checkpoint.unlink(missing_ok=True)
     resuming = checkpoint.exists()
-    settings = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
     try:
         model = fit(sets, checkpoint=checkpoint, progress=sys.stderr.isatty(), **settings)
         output.write(splits.remembering(model, sets).save)

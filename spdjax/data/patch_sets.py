@@ -12,7 +12,9 @@ from spdjax.data.sets import Matrices, _Collection
 from spdjax.features import Moments
 from spdjax.linalg.pooling import RIDGE
 
-_STILL = 0.02  # a set is still if its change has less than this share of its appearance's trace
+# A set is still if the trace of its change is less than this times that of its appearance. Heavy
+# compression of a still picture gives up to 0.11, and nearly all real clips give over 0.25.
+_STILL = 0.12
 _ARRAYS = ("triangles", "means", "lengths", "timed", "digests")
 
 

@@ -67,7 +67,7 @@ class Familiarity(Record, tag="spdjax/Familiarity"):
             novelty -= weight * logits.max(1)
         # Few groups cannot show the tail, so they get a wider margin.
         limit = np.quantile(novelty, 1 - _FALSE_ALARMS) + 3 * novelty.std() / folds.count
-        return cls(look, centre, scales, np.float32(basis), float(weight), float(limit))
+        return cls(look, centre, scales, basis.astype("f"), float(weight), float(limit))
 
     def is_unlike(
         self, sets: Any, logits: Float[np.ndarray, "n classes"]

@@ -84,15 +84,13 @@ def fit(
         **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
     """
     forks.require_jax()
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    chosen = configured(recipe, seed, bits=bits, dims=dims, epochs=epochs, **settings)
     for_labels = labels, sample_weight, groups, dims, epochs, checkpoint, mesh
     plain = recipe == "default" and not settings and all(each is None for each in for_labels)
     if features is not None and not are_paths(sets):
         raise ValueError("`features` says how to read files: pass a path, or leave it out")
     if plain and lacks_labels(sets):
         return SketchHasher.fit(sets, features=features, bits=bits, seed=seed, progress=progress)
-    chosen = _configured(recipe, {"bits": bits, "dims": dims, "epochs": epochs, **settings})
     if are_paths(sets):
         pattern, groups = (groups, None) if isinstance(groups, str) else (None, groups)
         found, is_train = find_training(sets, pattern, labels is None)  # type: ignore[arg-type]
@@ -138,18 +136,21 @@ def _familiarity(share: Share, network: Network, seed: int) -> Familiarity:
     return Familiarity.fit(share, rows, duplicates.folds(share, rows), look)
 
 
-def _configured(name: str, settings: dict[str, Any]) -> Recipe:
-    if name not in RECIPES:
-        raise ValueError(f"recipe must be one of {', '.join(RECIPES)}, not {name!r}")
-    known = [field.name for field in dataclasses.fields(RECIPES[name])]
+def configured(recipe: str = "default", seed: int = 0, **settings: Any) -> Recipe:
+    """A recipe with some of its settings changed, once they and the seed are known to be valid."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    if recipe not in RECIPES:
+        raise ValueError(f"recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
+    known = [field.name for field in dataclasses.fields(RECIPES[recipe])]
     given = {
         key: value.item() if isinstance(value, np.generic) else value
         for key, value in settings.items()
         if value is not None
     }
     for key in given.keys() - known:
-        raise TypeError(f"the {name} recipe has no setting {key!r}: it has {', '.join(known)}")
-    return dataclasses.replace(RECIPES[name], **given)
+        raise TypeError(f"the {recipe} recipe has no setting {key!r}: it has {', '.join(known)}")
+    return dataclasses.replace(RECIPES[recipe], **given)
 
 
 def _line(mesh: Mesh) -> Mesh:

@@ -156,7 +156,7 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
 
     def _conformed(self, given: Inputs) -> Any:
         """The sets, once they are known to be of the kind that the model was trained on."""
-        sets = self.read(given, labelled=False) if are_paths(given) else given  # type: ignore[arg-type]
+        sets: Any = self.read(given, labelled=False) if are_paths(given) else given  # type: ignore[arg-type]
         network, ours = self.network, self.preprocessing
         if isinstance(sets, data.PatchSets):
             if not (isinstance(ours, Extractor) and ours.is_like(sets.preprocessing)):

@@ -69,11 +69,10 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
             raise ValueError("all the sets are alike, so there is nothing to learn from")
         grams = np.stack([z[:, span] @ z[:, span].T for span in views.spans])
         trials, folds = [], duplicates.folds(share, tried)
-        for mix in _MIXES:
-            components = Components.of(
-                np.tensordot(np.float32(mix), grams, 1), share.weights[tried]
-            )
-            trials.append(_Trial(best_ridge(components, folds, _BALANCES), mix, components))
+        for each in _MIXES:
+            gram = np.tensordot(np.array(each, "f"), grams, 1)
+            components = Components.of(gram, share.weights[tried])
+            trials.append(_Trial(best_ridge(components, folds, _BALANCES), each, components))
         best, still = _best(trials), _best(each for each in trials if not each.mix[CHANGE])
 
         rows = np.concatenate([tried, others])
@@ -111,7 +110,7 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
             "validation_groups": folds.count,
         }
         solution = projection, layer, _STIFFNESS * stiffness, ridge.gain
-        heads = content, still_head, np.float32(centres)
+        heads = content, still_head, centres.astype("f")
         return cls(views, rows, z, mix, *solution, *heads, familiarity, chosen)
 
     def inputs(self, share: Share) -> Float[np.ndarray, "sets components"]:
@@ -123,7 +122,7 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
         rest = np.setdiff1d(np.arange(len(share.labels)), self.anchors)
         if parts := [self.views(part) @ anchors for part in share.parts(rest)]:
             products[share.own(rest)] = np.concatenate(parts)
-        return np.float32(products @ self.projection.weights + self.projection.bias)
+        return products @ self.projection.weights + self.projection.bias
 
     def finished(self, layer: Affine) -> PatchNetwork:
         logits = _linear(self.projection.then(layer), self.z, self.mix)

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int, Shaped
 
-from spdjax import data, processes
+from spdjax import processes
 from spdjax.data.labels import weighted_sets
 
 
@@ -27,7 +27,7 @@ class Share:
     @classmethod
     def of(
         cls,
-        sets: data.Sets,
+        sets: Any,
         labels: Any,
         mesh: Mesh | None,
         weights: Any = None,

@@ -126,3 +126,14 @@ def test_random_splits_have_the_published_sizes(experiment):
     assert np.ptp(np.bincount(sets.labels[first])) <= (train % classes > 0)
     assert (first == again).all()
     assert (first != other).any()
+
+
+def test_a_network_can_give_the_matrices(run, tmp_path, write_video, tiny_network, rng):
+    for number in range(8):
+        frames = rng.integers(256, size=(10, 32, 32), dtype=np.uint8)
+        write_video(tmp_path / "clips" / str(number % 2) / f"{number}.mp4", frames)
+    line = "--data clips --methods cdl default --features"
+    results = run(f"{line} {tiny_network}", compare.EXPERIMENT)
+    assert "32 features" in results["description"]
+    assert results["runs"]["default"][0]["details"]["mix"]
+    assert "400 features" in run(f"{line} pixels", compare.EXPERIMENT)["description"]
