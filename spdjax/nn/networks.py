@@ -93,11 +93,11 @@ class HashingBlock(nn.Module):
 
     bits: int = 64
     classes: int | None = None
-    kernel_init: Initializer = _USUAL
+    kernel_init: Initializer | None = None  # by default, that of `flax.linen.Dense`
 
     @nn.compact
     def __call__(self, x: Float[Array, "... d d"]) -> Output:
-        features = jnp.tanh(_linear(_flatten(x), self.bits, "hash", self.kernel_init))
+        features = jnp.tanh(_linear(_flatten(x), self.bits, "hash", self.kernel_init or _USUAL))
         return _classified(features, self.classes)
 
 
