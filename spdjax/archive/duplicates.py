@@ -38,7 +38,10 @@ def groups(catalogue: Catalogue, progress: bool) -> list[list[Match]]:
         whole = Hit(0, number, 0, 0, *_span(matcher, number))
         members.setdefault(components[number], []).append(whole)
     return [
-        [as_match(hit, catalogue) for hit in sorted(hits, key=lambda hit: -_length(hit[-2:]))]
+        [
+            as_match(hit, catalogue)
+            for hit in sorted(hits, key=lambda hit: -_length((hit.start, hit.end)))
+        ]
         for hits in members.values()
     ]
 
@@ -55,13 +58,10 @@ def _links(matcher: Matcher, progress: bool) -> Iterator[tuple[int, int]]:
         for (number, rows), near in zip(probes, nearest, strict=True):
             near = near[(near >= 0) & (matcher.sets_of(near) != number)][:_NEIGHBOURS]
             if len(near):
-                passage, around = (
-                    catalogue.windows(matcher.keys[rows]),
-                    matcher.around(near, len(rows)),
-                )
-                finds.update(
-                    {(number, hit.set) for hit in matcher.hits(passage, None, around, len(near))}
-                )
+                passage, codes = catalogue.windows(matcher.keys[rows]), matcher.model_codes[rows]
+                around = matcher.around(near, len(rows))
+                hits = matcher.hits(passage, codes, around, len(near), copies_only=True)
+                finds.update({(number, hit.set) for hit in hits})
         for (number, other), count in finds.items():
             shorter, longer = sorted(_length(_span(matcher, n)) for n in (number, other))
             if 2 * count > tries[number] and shorter >= _LEAST_SHARE * longer:

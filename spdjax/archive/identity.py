@@ -42,10 +42,14 @@ def sample(source: Source) -> str:
     return hashed.hexdigest()
 
 
+def size_in(known_stamp: str) -> str:
+    return known_stamp.partition(":")[0]
+
+
 def could_be(path: str, known_stamp: str) -> bool:
     """Whether something at `path` fits a stamp, by its size alone."""
     try:
         size = Path(path).stat().st_size
     except OSError:
         return False
-    return not known_stamp or Path(path).is_dir() or known_stamp.startswith(f"{size}:")
+    return not known_stamp or Path(path).is_dir() or size_in(known_stamp) == str(size)

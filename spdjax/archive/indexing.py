@@ -68,7 +68,10 @@ class Run:
                 for job in ended:
                     discard_draft(job.listed.path, catalogue)
                 self.added += _replace(ended, catalogue)
-                scanning.learn_if_due(catalogue, self.added)
+                due = scanning.is_due(catalogue, self.added)
+            if due:  # this can take a while, so the work above is saved first
+                with self._file.writing() as catalogue:
+                    scanning.learn_if_due(catalogue, self.added)
         self.skipped += [Skipped(job.listed.path, job.reason) for job in ended if job.error]
         for job in ended:
             del unsaved[job]

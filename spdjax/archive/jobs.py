@@ -16,6 +16,7 @@ class Job:
     # Consecutive windows: their long codes, and their codes by the trained model.
     pieces: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     sets: list[tuple[str, str, int]] = field(default_factory=list)  # part, label and windows
+    shifted: list[np.ndarray] = field(default_factory=list)  # as in `reading.Query`
     error: Exception | None = None
 
     def begin(self, identity: Identity) -> None:

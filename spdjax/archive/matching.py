@@ -6,7 +6,9 @@ of its pairs of windows.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ PASSAGE = 4  # windows, or about ten seconds
 _SHORTLIST = 256  # the windows, and the further sets, that a scan passes on
 _CENTRE_SAMPLE = 1024  # windows
 _MOST_MOMENTS = 3  # listed for one set, if it holds the query's footage several times
-_JOINED = 2.0  # seconds; copied moments nearer than this are one
+_NEAR = 2.0  # seconds; copied moments that are no further apart are one
 
 
 class Hit(NamedTuple):
@@ -34,6 +36,7 @@ class Hit(NamedTuple):
     bits: int  # in which the trained model's codes differ
     start: float
     end: float
+    origin: float = 0.0  # the time in the query at which its passage starts
 
     @property
     def copy(self) -> bool:
@@ -57,18 +60,33 @@ class Matcher:
     def sets_of(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(self.offsets, rows, "right") - 1
 
-    def best(self, query: np.ndarray, codes: UInt8[np.ndarray, "windows _"], k: int) -> list[Hit]:
-        """The `k` best moments, for a query's unrounded long codes and its model's codes."""
+    def best(
+        self, query: np.ndarray, codes: np.ndarray, k: int, shifted: Sequence[np.ndarray] = ()
+    ) -> list[Hit]:
+        """The `k` best moments for a query. `reading.Query` explains the other arguments."""
         hits = []
         for passage in passages(len(query)):
             rows = self._shortlist(query[passage], codes[passage], k)
-            hits += self.hits(query[passage], codes[passage], rows, k)
+            found = self.hits(query[passage], codes[passage], rows, k)
+            for other in shifted:
+                late = float(other["start"][0] - query["start"][0])
+                found += [
+                    hit._replace(start=max(hit.start - late, 0), end=hit.end - late)
+                    for hit in self.hits(other, codes[[0] * len(other)], rows, k, copies_only=True)
+                ]
+            origin = float(np.nan_to_num(query["start"][passage[0]]))
+            hits += [hit._replace(origin=origin) for hit in found]
         return merged(hits)[:k]
 
     def hits(
-        self, query: np.ndarray, codes: np.ndarray | None, rows: np.ndarray, k: int
+        self,
+        query: np.ndarray,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        k: int,
+        copies_only: bool = False,
     ) -> list[Hit]:
-        """The best moments among ascending `rows` for one passage. With no `codes`, only copies."""
+        """The best moments among ascending `rows` for one passage."""
         sets, count = self.sets_of(rows), len(query)
         # Pairs of windows with one number are in one set, at one shift.
         numbers = (rows + sets * 2 * count - np.arange(count)[:, None]).ravel()
@@ -82,23 +100,21 @@ class Matcher:
 
         known = self.keys[rows] > 0  # the sets from a plain index have no long codes
         sameness, likeness = np.zeros((2, count, len(rows)), np.float32)
-        whole, shared = np.full((2, count, len(rows), 2), np.nan)  # starts and ends
+        ends, spans = np.full(len(rows), np.nan), np.full((count, len(rows), 2), np.nan)
         if known.any():
             candidates = self.candidates(rows[known])
             theirs = candidates.long_codes
-            whole[:, known] = np.stack([theirs["start"], theirs["end"]], -1)
-            sameness[:, known], shared[:, known] = sketches.sameness(
-                sketches.rounded(query), theirs
-            )
-            if codes is not None:
+            ends[known] = theirs["end"]
+            sameness[:, known], spans[:, known] = sketches.sameness(sketches.rounded(query), theirs)
+            if not copies_only:
                 likeness[:, known] = candidates.likeness(query)
         distances = sketches.distance(mean(sameness), mean(likeness))
         bits = np.zeros(len(pairs), int)
-        if codes is not None and codes.shape[1]:
+        if codes.shape[1]:
             bits = np.rint(mean(host.distances(Hamming(codes), self.model_codes[rows]))).astype(int)
         copies = distances < sketches.COPY
         orders = distances + bits * ~copies
-        valid = (pairs == np.minimum(self.counts[of_set], count)) & (copies | (codes is not None))
+        valid = (pairs == np.minimum(self.counts[of_set], count)) & (copies | (not copies_only))
 
         # Neighbouring alignments that are all copies are one moment, and so is the rest of a set.
         apart = np.diff(numbers, prepend=numbers[0]) > 1
@@ -107,8 +123,8 @@ class Matcher:
         chosen = ranked[np.sort(np.unique(moments[ranked], return_index=True)[1])]
         found = []
         for a in chosen[np.isin(of_set[chosen], list(dict.fromkeys(of_set[chosen].tolist()))[:k])]:
-            own = (shared if copies[a] else whole).reshape(-1, 2)[alignment == a]
-            span = np.clip([own.min(), own.max()], 0, whole[0, sets == of_set[a]].max())
+            own = spans.reshape(-1, 2)[alignment == a]
+            span = np.clip([own.min(), own.max()], 0, ends[sets == of_set[a]].max())
             hit = float(orders[a]), int(of_set[a]), float(distances[a]), int(bits[a])
             found.append(Hit(*hit, *span.tolist()))
         return found
@@ -163,20 +179,30 @@ def passages(windows: int) -> list[np.ndarray]:
 
 
 def merged(hits: list[Hit]) -> list[Hit]:
-    """The hits of several passages, best first: a set's copied moments, or else its best one."""
+    """The hits of all passages, best first: each set's copied moments, or else its best one."""
     by_set: dict[int, list[Hit]] = defaultdict(list)
-    for hit in hits:
+    for hit in sorted(hits):
         by_set[hit.set].append(hit)
-    listed = []
-    for own in by_set.values():
-        moments: list[Hit] = []
-        for hit in sorted((hit for hit in own if hit.copy), key=lambda hit: hit.start):
-            if moments and not hit.start > moments[-1].end + _JOINED:
-                last = moments.pop()
-                hit = min(last, hit)._replace(start=last.start, end=max(last.end, hit.end))
-            moments.append(hit)
-        listed += sorted(moments)[:_MOST_MOMENTS] or [min(own)]
-    return sorted(listed)
+    moments = (_moments([hit for hit in own if hit.copy]) or own[:1] for own in by_set.values())
+    return sorted(chain.from_iterable(moments))
+
+
+def _moments(copies: list[Hit]) -> list[Hit]:
+    """Join the sorted hits of one set that lie in it as their passages lie in the query."""
+    lines: list[dict[float, Hit]] = []  # each has the best hit of some passages, by their origins
+    for hit in copies:
+        bests = (next(iter(line.values())) for line in lines)
+        fits = [abs(hit.start - hit.origin - b.start + b.origin) <= _NEAR for b in bests]
+        if any(fits):
+            lines[fits.index(True)].setdefault(hit.origin, hit)
+        else:
+            lines.append({hit.origin: hit})
+    kept: list[Hit] = []
+    for own in sorted(([*line.values()] for line in lines), key=len, reverse=True):
+        start, end = min(hit.start for hit in own), max(hit.end for hit in own)
+        if all(start > other.end + _NEAR or other.start > end + _NEAR for other in kept):
+            kept.append(own[0]._replace(start=start, end=end))
+    return kept[:_MOST_MOMENTS]
 
 
 def _least(values: np.ndarray, count: int) -> Int[np.ndarray, " _"]:

@@ -80,8 +80,12 @@ def with_features(model: Any, features: PathLike | None) -> Any:
 def equal(first: Any, second: Any) -> bool:
     """Whether two models give the same codes, wherever their networks' weights are kept."""
     (ours, our_way), (theirs, their_way) = _essence(first), _essence(second)
-    same_values = len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+    same_values = len(ours) == len(theirs) and all(map(_same, ours, theirs))
     return same_values and our_way == their_way
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    return np.array_equal(ours, theirs, equal_nan=np.asarray(ours).dtype.kind == "f")
 
 
 def _essence(model: Any) -> tuple[list[Any], Any]:

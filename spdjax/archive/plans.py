@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from spdjax.archive import identity, roots
 from spdjax.archive.catalogue import Catalogue
+from spdjax.archive.identity import size_in
 from spdjax.archive.listing import Listed
 from spdjax.archive.pages import Entry
 from spdjax.data.patches import fingerprint
@@ -47,16 +48,16 @@ def plan(
             strangers.append((listed, stamp))
 
     # A file that has moved came from a path that is now empty, or that holds another file.
-    here, sizes = {listed.path for listed in found}, {_size(stamp) for _, stamp in strangers}
+    here, sizes = {listed.path for listed in found}, {size_in(stamp) for _, stamp in strangers}
     vacated: dict[str, dict[str, Entry]] = defaultdict(dict)
     for path, entry in known.items():
-        if path not in kept and _size(entry.stamp) in sizes and (path in here or is_gone(path)):
+        if path not in kept and size_in(entry.stamp) in sizes and (path in here or is_gone(path)):
             vacated[entry.sample][path] = entry
-    sizes = {_size(entry.stamp) for entries in vacated.values() for entry in entries.values()}
+    sizes = {size_in(entry.stamp) for entries in vacated.values() for entry in entries.values()}
 
     unread = []
     for listed, stamp in strangers:
-        if stamp and _size(stamp) in sizes and (origin := _origin(listed, stamp, vacated)):
+        if stamp and size_in(stamp) in sizes and (origin := _origin(listed, stamp, vacated)):
             kept[origin] = listed, stamp
         else:
             unread.append(listed)
@@ -91,7 +92,3 @@ def _stamp(listed: Listed) -> str:
         return identity.stamp(listed.source)
     except OSError:
         return ""
-
-
-def _size(stamp: str) -> str:
-    return stamp.partition(":")[0]

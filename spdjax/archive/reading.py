@@ -24,6 +24,7 @@ class Query(NamedTuple):
     label: str | None
     long_codes: np.ndarray  # unrounded
     codes: UInt8[np.ndarray, "windows _"]  # by the trained model, if there is one
+    shifted: list[np.ndarray]  # a short clip's long codes again, from frames at other instants
 
 
 def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Generator[list[Job]]:
@@ -61,4 +62,4 @@ def _queries(job: Job) -> Generator[Query]:
     for part, label, count in job.sets:
         own, start = slice(start, start + count), start + count
         label = job.listed.source.label or label
-        yield Query(job.listed.path + part, label or None, long_codes[own], codes[own])
+        yield Query(job.listed.path + part, label or None, long_codes[own], codes[own], job.shifted)

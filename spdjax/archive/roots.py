@@ -8,17 +8,20 @@ asked for the other files in it.
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from spdjax.archive.identity import could_be
+from spdjax.archive.identity import could_be, size_in
 from spdjax.archive.pages import Entry
 
 Roots = dict[str, Any]
 
-_WITNESSES = 32
+_WITNESSES = 32  # the sets that are looked for, to tell where a root is
+_MOST_SEARCHED = 100_000  # files
 
 
 def key_of(roots: Roots, path: str, followed: bool) -> str:
@@ -42,9 +45,20 @@ def relocated(roots: Roots, entries: Iterable[Entry], old_home: str, new_home: s
             sum(could_be(os.path.normpath(Path(root, e.path)), e.stamp) for e in witnesses)
             for root in (stayed, moved)
         )
+        if not there and not here and Path(moved).name == Path(stayed).name:
+            here = _renamed_in(moved, witnesses)
         # If both places have the files, the archive was copied with them, and follows the copy.
         found[key] = [moved if here > there / 2 else stayed, followed]
     return found
+
+
+def _renamed_in(folder: str, entries: list[Entry]) -> int:
+    """How many of the entries could be below a folder under other names, by their sizes."""
+    sizes = set()
+    for file in islice(Path(folder).rglob("*"), _MOST_SEARCHED):
+        with suppress(OSError):
+            sizes.add(str(file.stat().st_size))
+    return sum(size_in(entry.stamp) in sizes for entry in entries)
 
 
 def above(path: str, paths: set[str]) -> list[str]:

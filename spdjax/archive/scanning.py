@@ -28,18 +28,22 @@ def spread(keys: Int[np.ndarray, " n"], most: int) -> Int[np.ndarray, " _"]:
     return keys if len(keys) <= most else keys[np.arange(most) * len(keys) // most]
 
 
-def learn_if_due(catalogue: Catalogue, added: int | None) -> None:
-    """Make the short codes again from the long ones, once half of the windows are new.
+def is_due(catalogue: Catalogue, added: int | None) -> bool:
+    """Whether the short codes should be made again, as they are once half of the windows are new.
 
     A run that has `added` only a few windows to a large archive leaves that to a later one.
     """
-    head, total = (
-        catalogue.head,
-        int(catalogue.column("counts")[catalogue.column("firsts") > 0].sum()),
-    )
+    head, counts = catalogue.head, catalogue.column("counts")
+    total = int(counts[catalogue.column("firsts") > 0].sum())
     affordable = added is None or total <= max(_CHEAP, _READING_COST * added)
-    if total <= FEW or (head.scanner and not (2 * head.unlearned >= total and affordable)):
+    return total > FEW and (not head.scanner or (2 * head.unlearned >= total and affordable))
+
+
+def learn_if_due(catalogue: Catalogue, added: int | None) -> None:
+    """Make the short codes again from the long ones, if `is_due`."""
+    if not is_due(catalogue, added):
         return
+    head = catalogue.head
     keys = catalogue.keys()
     scanner = Scanner.fit(catalogue.windows(spread(keys, SAMPLE)), BITS)
     encoded, known = np.zeros((len(keys), BITS // 8), np.uint8), np.flatnonzero(keys)

@@ -56,7 +56,7 @@ def as_match(hit: Hit, catalogue: Catalogue, in_bits: bool = False) -> Match:
 
 
 def _answer(query: Query, matcher: Matcher, k: int) -> Answer:
-    hits = matcher.best(query.long_codes, query.codes, k)
+    hits = matcher.best(query.long_codes, query.codes, k, query.shifted)
     matches = [as_match(hit, matcher.catalogue, bool(query.codes.shape[1])) for hit in hits]
     label = query.label or next((m.label for m in matches if m.name == query.name), None)
     times = _seconds(query.long_codes["start"][0]), _seconds(query.long_codes["end"][-1])

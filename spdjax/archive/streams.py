@@ -3,6 +3,7 @@
 import itertools
 import math
 import threading
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
@@ -27,13 +28,15 @@ from spdjax.features import Moments
 from spdjax.threads import CORES
 
 _PIECE = 8  # windows. A trained model sees a clip with fewer as one set, as `predict` does.
+_BRIEF, _PHASES = 5.5, 3  # a query of up to so many seconds is also read so many times as densely
 _WORKERS = min(CORES + 1, 16)  # while one waits for the network, the others decode
 
 
 def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Iterator[list[Job]]:
     """Do the jobs, and at least once a second yield those that have ended."""
     model.preprocessing.moved(model.preprocessing.name)  # missing weights are no fault of a file
-    reader = _Reader(model, note, storing, int(len(jobs) >= _WORKERS), devices.current())
+    threads = int(len(jobs) >= _WORKERS)
+    reader = _Reader(model, note or warnings.warn, storing, threads, devices.current())
     waiting = iter(jobs)
     running: dict[Future[None], Job] = {}
     with linalg.lapack.single_threaded(), ThreadPoolExecutor(_WORKERS) as pool:
@@ -54,7 +57,7 @@ def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Itera
 @dataclass
 class _Reader:
     model: Any
-    note: Note | None
+    note: Note
     storing: bool
     threads: int  # of each video decoder, where 0 is one for each core
     device: jax.Device  # the caller's choice does not reach other threads by itself
@@ -71,6 +74,9 @@ class _Reader:
                 if job.count == before:
                     raise ValueError(f"cannot read {job.listed.path}{part}: all of it is blank")
                 job.sets.append((part, label, job.count - before))
+            if not self.storing and is_clip(item) and _duration(item) <= _BRIEF:
+                with jax.default_device(self.device):
+                    job.shifted = self._shifted(item)
         except (OSError, ValueError) as error:
             job.error = error
 
@@ -98,6 +104,18 @@ class _Reader:
                 job.pieces.append(
                     (sketches.rounded(long_codes) if self.storing else long_codes, codes)
                 )
+
+    def _shifted(self, clip: Item) -> list[np.ndarray]:
+        """A clip's long codes from frames at several sets of instants.
+
+        The frames that an archive kept can lie between the query's own. A brief query of a brisk
+        action would then match another repetition of it as well as its own moment.
+        """
+        extractor = self.model.preprocessing
+        every = extractor.every / _PHASES
+        dense = chunks(clip, extractor.replace(every=every), threads=self.threads)
+        streams = sketches.phases(dense, every, _PHASES)
+        return [np.stack([*map(sketches.of_window, sketches.windows(each))]) for each in streams]
 
     def _encoded(self, runs: list[list[Chunk]]) -> np.ndarray:
         def pooled(run: list[Chunk]) -> PatchSet:

@@ -143,8 +143,8 @@ def _search(parser: Parser) -> None:
 
       spdjax search videos.index excerpt.mp4 still.jpg -k 10 --report matches.html
 
-    Copies of the query's own footage come first. A distance runs from 0 to 2 or, in an index with
-    a trained model, is the number of bits in which two codes differ.
+    Copies of the query's own footage come first. A distance runs from 0 to 1, and is below 0.5 for
+    a copy. In an index with a trained model, it is the number of bits in which two codes differ.
     """
     add = parser.add_argument
     _add_index(parser)

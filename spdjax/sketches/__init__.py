@@ -5,7 +5,7 @@ from spdjax.sketches.copies import COPY, distance, sameness
 from spdjax.sketches.describing import of_window, rounded
 from spdjax.sketches.plain_sets import of_sets
 from spdjax.sketches.scanner import Scanner
-from spdjax.sketches.windows import Window, windows
+from spdjax.sketches.windows import Window, phases, windows
 
 __all__ = [
     "COPY",
@@ -16,6 +16,7 @@ __all__ = [
     "distance",
     "of_sets",
     "of_window",
+    "phases",
     "rounded",
     "sameness",
     "windows",

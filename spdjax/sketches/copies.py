@@ -12,9 +12,9 @@ from spdjax.sketches.windows import FRAMES, HOP
 
 COPY = 0.5  # the sameness above which, and the distance below which, a window is a copy
 
-_TRAIL_WEIGHT = 0.5  # beside the look's 1, if both windows move
-# The agreement that a copy needs. Two sets of photos need the most, since portraits look alike.
-_MOVING, _STILL, _PICTURE_IN_CLIP, _PHOTOS = 0.36, 0.45, 0.40, 0.62
+_TRAIL_WEIGHT = 1.5  # beside the look's 1, if both windows move
+# The evidence that a copy needs. Photos need more than still clips, since portraits look alike.
+_MOVING, _STILL, _PICTURE_IN_CLIP, _PHOTOS = 0.74, 0.45, 0.40, 0.62
 _ONLY_ONE_MOVES = 0.25  # is added, since then something happens in just one of them
 _CLEAR_TRAIL = 0.2  # a trail that agrees less does not say how the frames line up
 
@@ -31,7 +31,7 @@ def sameness(
         return _plain_sameness(ours, theirs), whole
     look, (trail, shift) = _agreement(ours["look"], theirs["look"]), _trails(ours, theirs)
     moving = np.minimum(ours["motion"], theirs["motion"])
-    agreement = (look + _TRAIL_WEIGHT * moving * trail) / (1 + _TRAIL_WEIGHT * moving)
+    evidence, most = look + _TRAIL_WEIGHT * moving * trail, 1 + _TRAIL_WEIGHT * moving
     for_clips = _STILL + (_MOVING - _STILL) * moving
     for_clips += _ONLY_ONE_MOVES * np.abs(ours["motion"] - theirs["motion"])
     clips = (ours["frames"] > 0).astype(int) + (theirs["frames"] > 0)
@@ -41,7 +41,7 @@ def sameness(
     by_trail = shift * their_length / np.maximum(theirs["frames"], 1)
     start = theirs["start"] + np.where(trail > _CLEAR_TRAIL, by_trail, (their_length - length) / 2)
     spans = np.where(clips[..., None] == 2, np.stack([start, start + length], -1), whole)
-    return COPY + (1 - COPY) * (agreement - needed) / (1 - needed), spans
+    return COPY + (1 - COPY) * (evidence - needed) / (most - needed), spans
 
 
 def distance(sameness: np.ndarray, likeness: np.ndarray) -> np.ndarray:

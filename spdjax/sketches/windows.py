@@ -1,6 +1,8 @@
 """Cut a stream of patch tokens into windows of eight frames, each half over the one before."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from spdjax.data.patches import Chunk
 
@@ -27,6 +29,17 @@ def windows(chunks: Iterable[Chunk], start: float = 0.0) -> Iterator[Window]:
             held, fresh = held[-FRAMES:], 0
             yield _alone(held)
     yield from _last(held, fresh)
+
+
+def phases(chunks: Iterable[Chunk], every: float, count: int) -> list[list[Chunk]]:
+    """Deal frames that are `every` seconds apart into `count` streams, as cards are dealt."""
+    streams: dict[int, list[Chunk]] = defaultdict(list)
+    frames: list[Any] = [*_frames(chunks)]
+    for frame in frames:
+        stream = streams[round((frame.times[0] - frames[0].times[0]) / every) % count]
+        follows = stream and stream[-1].grid == frame.grid
+        stream.append(frame._replace(before=stream[-1].patches[0] if follows else None))
+    return list(streams.values())
 
 
 def _last(held: Window, fresh: int) -> Iterator[Window]:

@@ -15,15 +15,19 @@ RATE = 5  # frames a second
 
 
 def footage(seed, seconds):
-    """A synthetic scene of coloured blobs, each of which keeps fading into another."""
+    """A synthetic scene of textured blobs, each of which keeps fading into another colour."""
     rng, count = np.random.default_rng(seed), round(seconds * RATE)
     palette = rng.uniform(30, 255, (4, 3))
     keys = palette[rng.integers(0, 4, (count // RATE + 2, 3, 4))]
-    frames = []
+    texture, frames = (
+        np.tile(rng.uniform(0.4, 1, (4, 4, 3)).repeat(2, 0).repeat(2, 1), (6, 8, 1)),
+        [],
+    )
     for number in range(count):
         second, share = divmod(number / RATE, 1)
         blobs = (1 - share) * keys[int(second)] + share * keys[int(second) + 1]
-        frames.append(np.asarray(Image.fromarray(np.uint8(blobs)).resize((64, 48), Image.BICUBIC)))
+        smooth = Image.fromarray(np.uint8(blobs)).resize((64, 48), Image.BICUBIC)
+        frames.append(np.uint8(texture * np.asarray(smooth)))
     return np.array(frames)
 
 

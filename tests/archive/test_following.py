@@ -74,6 +74,14 @@ def test_an_index_can_move_with_its_folder_or_without(here, run, reads, film, al
     assert counts(run("update", "away/index")) == {} and not reads
 
 
+def test_files_may_be_renamed_just_after_the_index_has_moved_with_them(here, run, reads):
+    moved = here.rename(here.with_name("moved"))
+    os.chdir(moved)
+    for file in Path("videos").glob("*.mp4"):
+        file.rename(file.with_stem(f"new {file.stem}"))
+    assert counts(run("update", "index")) == {"moved": 5} and not reads
+
+
 @pytest.mark.parametrize("mount_point", [True, False])
 def test_a_missing_folder_is_an_error_and_drops_nothing(here, run, mount_point):
     run("update", "index")

@@ -42,6 +42,20 @@ def test_an_excerpt_finds_its_moment(archive, film, start, seconds):
     np.testing.assert_allclose([match.start, match.end], [start, start + seconds], atol=1)
 
 
+def test_an_excerpt_is_placed_between_the_frames_that_were_indexed(here, film):
+    film(Path("excerpt.mp4"), film.footage(9, 40)[101:116])
+    match = Archive("index").search("excerpt.mp4")[0].matches[0]
+    assert match.start == pytest.approx(20.2, abs=0.15)
+
+
+def test_only_hits_that_line_up_are_joined():
+    def hit(distance, start, origin):
+        return matching.Hit(distance, 0, distance, 0, start, start + 10, origin)
+
+    hits = [hit(0.2, 50, 0), hit(0.3, 59, 8), hit(0.1, 66, 0), hit(0.4, 49, 0), hit(0.4, 200, 8)]
+    assert [(each.start, each.end) for each in matching.merged(hits)] == [(50, 69), (200, 210)]
+
+
 def test_a_picture_and_a_folder_of_photos_are_queries_and_sets(archive, film):
     Path("photos").mkdir()
     for number, frame in enumerate(film.footage(2, 6)[::6]):
@@ -124,6 +138,8 @@ def test_fit_without_labels_gives_the_archives_encoder(here, tiny_network):
     encoder = spdjax.load("encoder")
     np.testing.assert_array_equal(encoder.encode(files), index.codes)
     assert index.codes.shape == (2, 8)
+    (again := spdjax.Index(encoder)).add(files)
+    np.testing.assert_equal([again.ids, again.codes], [index.ids, index.codes])
     assert index.search(files, k=1)[1].ravel().tolist() == [str(here / file) for file in files]
 
 
