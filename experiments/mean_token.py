@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float, UInt8
 from transformers import Dinov2Model
 
-from spdjax.data.folders import find_sets
+from spdjax.data.finding import find_sets
 from spdjax.features import dinov2, weights
 
 _FRAMES, _SIDE = 8, 224

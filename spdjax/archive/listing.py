@@ -6,9 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from spdjax.data.finding import is_data, list_sets, summarised
-from spdjax.data.folders import EMPTY
-from spdjax.data.layouts import AmbiguousLabels, label_sets
+from spdjax.data.finding import EMPTY, AmbiguousLabels, is_data, label_sets, list_sets, summarised
 from spdjax.data.sources import Note, Source, is_stored
 from spdjax.storage import PathLike
 

@@ -10,7 +10,7 @@ from jaxtyping import UInt8
 from spdjax.archive import batches, streams
 from spdjax.archive.jobs import Job
 from spdjax.archive.listing import listing
-from spdjax.data.folders import EMPTY
+from spdjax.data.finding import EMPTY
 from spdjax.data.sources import Note
 from spdjax.features import Extractor
 from spdjax.progress import track

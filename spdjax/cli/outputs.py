@@ -9,9 +9,8 @@ from typing import Any
 
 from spdjax import storage
 from spdjax.data.finding import is_data
-from spdjax.data.folders import ignore
-from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
-from spdjax.data.sources import has_suffix
+from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
+from spdjax.data.sources import has_suffix, ignore
 from spdjax.report.text import printable
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.data.layouts import AmbiguousLabels
+from spdjax.data.finding import AmbiguousLabels
 from spdjax.data.loading import load
 from spdjax.data.preprocessing import Preprocessing
 from spdjax.data.sets import ImageSets, Sets

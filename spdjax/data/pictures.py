@@ -1,6 +1,7 @@
 """Picture files, read with Pillow as a viewer shows them."""
 
 import functools
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,9 +10,8 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from spdjax.data.containers import whole_picture
 from spdjax.data.scaling import Picture, Shape, reduced, turned
-from spdjax.data.sources import has_suffix
+from spdjax.data.sources import CUT, has_suffix
 from spdjax.storage import PathLike
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def opened(path: PathLike) -> Iterator["Image"]:
     from PIL import Image
 
     try:
-        with open(path, "rb") as file, _open(whole_picture(file)) as image:  # noqa: PTH123
+        with open(path, "rb") as file, _open(_whole(file)) as image:  # noqa: PTH123
             yield image
     except Image.UnidentifiedImageError as error:
         raise ValueError(f"cannot read {path}: it is damaged, or in an unknown format") from error
@@ -97,6 +97,24 @@ def as_shown(image: "Image", shape: Shape | None, color: bool) -> Picture:
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"it is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels")
+
+
+def _whole(file: BinaryIO) -> BinaryIO:
+    """The file for Pillow, which would take the zeros of an unfinished download for data."""
+    head = file.read(12)
+    if head.startswith(b"GIF"):
+        file.seek(0)
+        if b"\0;" not in file.read().rstrip(b"\0")[-1024:]:  # the mark of its end
+            raise ValueError(CUT)
+    elif head.endswith(b"WEBP"):
+        while file.tell() < int.from_bytes(head[4:8], "little"):
+            if not any(chunk := file.read(8)):
+                raise ValueError(CUT)
+            file.seek((int.from_bytes(chunk[4:], "little") + 1) & ~1, io.SEEK_CUR)
+    elif head.startswith(b"\xff\xd8") and file.seek(-1, io.SEEK_END) and file.read() == b"\0":
+        file.seek(0)
+        return io.BytesIO(file.read().rstrip(b"\0"))
+    return file
 
 
 def _open(file: BinaryIO) -> "Image":

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spdjax.data.archives import read_set
+from spdjax.data.arrays import read_set
 from spdjax.data.pictures import is_animation, read_picture
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
 from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix, is_array_file, is_stored

@@ -16,6 +16,7 @@ SPLITS = {"train": True, "training": True} | dict.fromkeys(
 )
 # How R, Python, databases and spreadsheets write a gap or an error.
 NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|null|None|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
+CUT = "it is cut short, as by an unfinished copy or download"
 
 
 def _suffixes(names: str) -> tuple[str, ...]:
@@ -41,6 +42,15 @@ class Source(NamedTuple):
 Paths = PathLike | Sequence[PathLike]
 Item = Source | np.ndarray  # a set that is still on disk, or one of several from an array file
 Note = Callable[[str], None]  # takes a sentence for the user
+Report = Callable[[Path, str], None]  # takes a file or a folder, and what is the matter with it
+
+
+def refuse(path: Path, reason: str) -> None:
+    raise ValueError(f"{path} {reason}")
+
+
+def ignore(path: Path, reason: str) -> None:
+    pass
 
 
 def has_suffix(path: str | Path, suffixes: tuple[str, ...]) -> bool:

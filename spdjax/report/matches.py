@@ -9,10 +9,9 @@ from urllib.parse import quote
 
 from spdjax.archive import Answer, Match
 from spdjax.data.finding import list_sets
-from spdjax.data.folders import ignore
 from spdjax.data.pictures import read_picture
 from spdjax.data.scaling import Picture
-from spdjax.data.sources import VIDEOS, has_suffix, is_array_file
+from spdjax.data.sources import VIDEOS, has_suffix, ignore, is_array_file
 from spdjax.data.video import Video
 from spdjax.report.page import render
 from spdjax.report.rankings import Item

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spdjax import data
-from spdjax.data import folders
+from spdjax.data.finding import find_sets
 from spdjax.data.pictures import read_picture
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.sources import is_array_file
@@ -44,7 +44,7 @@ class Thumbnails:
     def _picture(self, name: str) -> np.ndarray:
         path = Path(name)
         if path.is_dir():
-            files = folders.find_sets(path)[0].files
+            files = find_sets(path)[0].files
             return _mosaic([read_picture(file, _TILE) for file in _spread(files)])
         if path.is_file() and not is_array_file(path):
             with Video(path) as video:

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from spdjax import data
-from spdjax.data import decoding, frames, spilling
-from spdjax.data.video import Video
+from spdjax.data import spilling
+from spdjax.data.video import Video, decoding, frames
 
 
 def scene(count, side=48):

@@ -4,7 +4,7 @@ import pytest
 from scipy.io import savemat
 
 from spdjax import data
-from spdjax.data import variables
+from spdjax.data.arrays import variables
 
 LABELS = np.array([1, 1, 2, 2, 3])
 

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from spdjax.data.damage import Damage, Holes
-from spdjax.data.frames import Display, Frame
 from spdjax.data.pictures import check_pixels
-from spdjax.data.skipping import REORDERING, Packet, Schedule, needed
+from spdjax.data.video.damage import Damage, Holes
+from spdjax.data.video.frames import Display, Frame
+from spdjax.data.video.skipping import REORDERING, Packet, Schedule, needed
 
 _JUMP = 10  # seconds; a broadcast stream whose clock jumps further was joined from pieces
 _INDEXED = ("mov", "matroska", "avi")

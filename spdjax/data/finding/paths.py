@@ -1,4 +1,4 @@
-"""The first stage of loading: which sets some paths hold, and what is known about each."""
+"""The sets at some paths, whether those are folders, manifests or single files."""
 
 import os
 from collections import defaultdict
@@ -10,21 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spdjax.data.archives import Archive, read_archive
-from spdjax.data.folders import Report, find_sets, ignore, refuse
-from spdjax.data.layouts import label_sets
-from spdjax.data.manifests import MANIFESTS, read_index, read_manifest
+from spdjax.data.arrays import Entries, read_sets
+from spdjax.data.finding.folders import find_sets
+from spdjax.data.finding.layouts import label_sets
+from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
 from spdjax.data.sets import are_matrices
 from spdjax.data.sources import (
     PICTURES,
     VIDEOS,
     Note,
+    Report,
     Source,
     as_labels,
     has_suffix,
+    ignore,
     is_array_file,
     is_matlab,
     is_stored,
+    refuse,
 )
 from spdjax.storage import PathLike
 
@@ -113,29 +116,29 @@ def is_data(path: Path) -> bool:
 
 def _contents(
     sources: list[Source], axes: int | None, among_others: bool, passed_over: Report
-) -> Archive:
+) -> Entries:
     """The sets at one path, with their names. Only an array file that is alone may hold many."""
     first = sources[0]
     if len(sources) == 1 and is_stored(first) and first.label is None:
-        archive = read_archive(Path(first.files[0]), passed_over)
-        if not (count := len(archive.arrays)):
+        entries = read_sets(Path(first.files[0]), passed_over)
+        if not (count := len(entries.arrays)):
             raise ValueError(f"{first.path} holds no sets")
-        if not _is_one_set(archive, axes, among_others):
-            if archive.doubt:
-                raise ValueError(archive.doubt)
-            parts = range(count) if archive.names is None else archive.names
+        if not _is_one_set(entries, axes, among_others):
+            if entries.doubt:
+                raise ValueError(entries.doubt)
+            parts = range(count) if entries.names is None else entries.names
             names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-            return archive._replace(names=names)
+            return entries._replace(names=names)
     paths, _, labels, sides, groups = zip(*sources, strict=True)
-    return Archive(
+    return Entries(
         sources, _column(labels), _column(sides), [*map(str, paths)], None, _column(groups)
     )
 
 
-def _is_one_set(archive: Archive, axes: int | None, among_others: bool) -> bool:
+def _is_one_set(entries: Entries, axes: int | None, among_others: bool) -> bool:
     """Whether a bare array, such as (a, b, c), is `a` frames of one set, and not `a` sets."""
-    stack = archive.arrays
-    if not isinstance(stack, np.ndarray) or archive.labels is not None:
+    stack = entries.arrays
+    if not isinstance(stack, np.ndarray) or entries.labels is not None:
         return False
     if axes:
         return stack.ndim == axes + 1
@@ -146,11 +149,11 @@ def _column(values: Sequence[Any]) -> np.ndarray | None:
     return None if None in values else np.array(values)
 
 
-def _joined(archives: list[Archive]) -> Archive:
+def _joined(parts: list[Entries]) -> Entries:
     """The sets of several paths. A missing label is "", and a missing group is the set's name."""
-    if len(archives) == 1:
-        return archives[0]
-    arrays, labels, sides, names, axes, groups, _ = zip(*archives, strict=True)
+    if len(parts) == 1:
+        return parts[0]
+    arrays, labels, sides, names, axes, groups, _ = zip(*parts, strict=True)
 
     def texts(columns: Sequence[Any], fillers: Sequence[Any]) -> np.ndarray | None:
         if all(column is None for column in columns):
@@ -160,7 +163,7 @@ def _joined(archives: list[Archive]) -> Archive:
             [fill if c is None else as_labels(c).astype(str) for c, fill in pairs]
         )
 
-    return Archive(
+    return Entries(
         [*chain(*arrays)],
         texts(labels, [[""] * len(named) for named in names]),
         None if any(column is None for column in sides) else np.concatenate(sides),

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from spdjax.data import pictures
-from spdjax.data.containers import CUT, stated_size
-from spdjax.data.damage import Damage
-from spdjax.data.decoding import Decoder, FalseStart
-from spdjax.data.frames import Frame
 from spdjax.data.scaling import Shape, reduced
-from spdjax.data.skipping import Schedule
-from spdjax.data.sources import PICTURES, has_suffix
+from spdjax.data.sources import CUT, PICTURES, has_suffix
+from spdjax.data.video.containers import stated_size
+from spdjax.data.video.damage import Damage
+from spdjax.data.video.decoding import Decoder, FalseStart
+from spdjax.data.video.frames import Frame
+from spdjax.data.video.skipping import Schedule
 from spdjax.storage import PathLike
 
 _ROUNDING = 1e-3  # seconds; many containers round times to this

@@ -3,14 +3,21 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spdjax.data.pictures import MOVING, is_animation, read_picture
-from spdjax.data.sources import PICTURES, VIDEOS, Source, has_suffix, is_array_file
-
-Report = Callable[[Path, str], None]  # takes a file or a folder, and what is the matter with it
+from spdjax.data.sources import (
+    PICTURES,
+    VIDEOS,
+    Report,
+    Source,
+    has_suffix,
+    ignore,
+    is_array_file,
+    refuse,
+)
 
 MAX_DEPTH = 64
 _SYSTEM = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -20,14 +27,6 @@ _MASKS = re.compile(
 )
 _NUMBER = re.compile(r"(\d+)")
 EMPTY = "holds no pictures or videos"
-
-
-def refuse(path: Path, reason: str) -> None:
-    raise ValueError(f"{path} {reason}")
-
-
-def ignore(path: Path, reason: str) -> None:
-    pass
 
 
 def find_sets(

@@ -1,10 +1,9 @@
-"""Whether a file is all there. FFmpeg and Pillow do not tell, and may stop silently at a cut."""
+"""The size that a video file should have. FFmpeg stops at a cut without saying so."""
 
 import io
 import struct
 from typing import BinaryIO
 
-CUT = "it is cut short, as by an unfinished copy or download"
 _MATROSKA, _SEGMENT = b"\x1aE\xdf\xa3", b"\x18S\x80g"
 _ASF, _ASF_PROPERTIES = b"0&\xb2u", bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF = bytes.fromhex("060e2b34020501010d0102010102")
@@ -35,24 +34,6 @@ def stated_size(file: BinaryIO) -> int:
         start = 17 + max(after(_MXF)[2] - 128, 0)
         return (footer := int.from_bytes(head[start + 24 : start + 32])) and footer + 16
     return _end_of_pages(file) if head.startswith(b"OggS") else 0
-
-
-def whole_picture(file: BinaryIO) -> BinaryIO:
-    """The file for Pillow, which would take the zeros of an unfinished download for data."""
-    head = file.read(12)
-    if head.startswith(b"GIF"):
-        file.seek(0)
-        if b"\0;" not in file.read().rstrip(b"\0")[-1024:]:  # the mark of its end
-            raise ValueError(CUT)
-    elif head.endswith(b"WEBP"):
-        while file.tell() < int.from_bytes(head[4:8], "little"):
-            if not any(chunk := file.read(8)):
-                raise ValueError(CUT)
-            file.seek((int.from_bytes(chunk[4:], "little") + 1) & ~1, io.SEEK_CUR)
-    elif head.startswith(b"\xff\xd8") and file.seek(-1, io.SEEK_END) and file.read() == b"\0":
-        file.seek(0)
-        return io.BytesIO(file.read().rstrip(b"\0"))
-    return file
 
 
 def _end_of_pages(file: BinaryIO) -> int:

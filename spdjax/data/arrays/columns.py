@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from spdjax.data.arrays.variables import OPAQUE, Variable
 from spdjax.data.sources import NO_VALUE, SPLITS, is_matlab
-from spdjax.data.variables import OPAQUE, Variable
 
 # "valid" is left out, because it is as often a flag of quality.
 _SPLIT_VARIABLES = {*product(("idx", "index", "indices", "ind", "rows"), SPLITS.keys() - {"valid"})}

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spdjax.data.columns import Columns, parse_name
-from spdjax.data.folders import Report, ignore
+from spdjax.data.arrays.columns import Columns, parse_name
+from spdjax.data.arrays.variables import OPAQUE, Variable, read_variables
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.sets import are_matrices
-from spdjax.data.sources import SPLITS, as_labels, is_matlab
-from spdjax.data.variables import OPAQUE, Variable, read_variables
+from spdjax.data.sources import SPLITS, Report, as_labels, ignore, is_matlab
 
 _SETS = {"frames", "features", "matrices", "sets", "covariances", "covs", "data", "x"}
 
 
-class Archive(NamedTuple):
+class Entries(NamedTuple):
     arrays: Any  # a list or a stack, with one array a set
     labels: np.ndarray | None = None
     is_train: np.ndarray | None = None
@@ -35,19 +34,19 @@ def read_set(path: str) -> np.ndarray:
     return array[0] if array.ndim == 3 and len(array) == 1 and _is_stack(array) else array
 
 
-def read_archive(path: Path, passed_over: Report = ignore) -> Archive:
+def read_sets(path: Path, passed_over: Report = ignore) -> Entries:
     """The sets in a file that may hold many."""
     variables = read_variables(path)
     names = _chosen(variables, path)
     columns = Columns({k: v for k, v in variables.items() if k not in names}, path)
     parts = [_part(variables[name], name, columns) for name in names]
     if len(parts) == 1:
-        archive = parts[0]._replace(is_train=columns.split(len(parts[0].arrays)))
+        entries = parts[0]._replace(is_train=columns.split(len(parts[0].arrays)))
     else:
-        archive = _halves(parts, names, path)
+        entries = _halves(parts, names, path)
     for name in columns.unused:
         passed_over(Path(f"{path}#{name}"), "is a variable whose name has no meaning here")
-    return archive
+    return entries
 
 
 def _chosen(variables: dict[str, Variable], path: str | Path) -> list[str]:
@@ -94,7 +93,7 @@ def _is_divided(array: np.ndarray, variables: dict[str, Variable]) -> bool:
     )
 
 
-def _part(value: Variable, name: str, columns: Columns) -> Archive:
+def _part(value: Variable, name: str, columns: Columns) -> Entries:
     """The sets in one variable, with the columns that belong to them."""
     path, side = columns.path, parse_name(name)[1]
     labels = columns.labels(side)
@@ -123,7 +122,7 @@ def _part(value: Variable, name: str, columns: Columns) -> Archive:
             f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels: give one "
             "label a set, and `offsets` or `lengths` if the frames of all sets are in one array"
         )
-    return Archive(arrays, labels, None, columns.names(side, len(arrays)), axis, doubt=doubt)
+    return Entries(arrays, labels, None, columns.names(side, len(arrays)), axis, doubt=doubt)
 
 
 def _unstacked(value: Variable, labels: np.ndarray | None, path: Path) -> tuple[Any, str]:
@@ -145,8 +144,8 @@ def _unstacked(value: Variable, labels: np.ndarray | None, path: Path) -> tuple[
     return (fitting or stacks)[0], doubt if len(fitting) > 1 else ""
 
 
-def _halves(parts: list[Archive], names: list[str], path: Path) -> Archive:
-    """The parts of a split as one archive."""
+def _halves(parts: list[Entries], names: list[str], path: Path) -> Entries:
+    """The parts of a split as one entries."""
     arrays = [array for part in parts for array in part.arrays]
     sides = [SPLITS[parse_name(name)[1]] for name in names]
     is_train = np.repeat(sides, [len(part.arrays) for part in parts])
@@ -162,8 +161,8 @@ def _halves(parts: list[Archive], names: list[str], path: Path) -> Archive:
         and names == ["ETH_train", "ETH_test"]
         and [a.shape[-1] for a in arrays] == [41] * 80
     ):
-        return Archive(arrays, np.arange(80) % 40 // 5, is_train, frames_axis="last")
+        return Entries(arrays, np.arange(80) % 40 // 5, is_train, frames_axis="last")
     labels = np.concatenate(labelled) if labelled else None
     if doubt := next((part.doubt for part in parts if part.doubt), ""):
         raise ValueError(doubt)
-    return Archive(arrays, labels, is_train, frames_axis=parts[0].frames_axis)
+    return Entries(arrays, labels, is_train, frames_axis=parts[0].frames_axis)

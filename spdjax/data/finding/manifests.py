@@ -9,9 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax.data.folders import Report, find_sets, ignore, refuse
-from spdjax.data.sources import NO_VALUE, SPLITS, Source, as_labels, is_matlab
-from spdjax.data.variables import Variable, read_variables
+from spdjax.data.arrays.variables import Variable, read_variables
+from spdjax.data.finding.folders import find_sets
+from spdjax.data.sources import (
+    NO_VALUE,
+    SPLITS,
+    Report,
+    Source,
+    as_labels,
+    ignore,
+    is_matlab,
+    refuse,
+)
 
 MANIFESTS = (".csv", ".tsv", ".txt")
 
