@@ -12,7 +12,9 @@ LEVELS = [
     {
         "arguments",
         "codes",
-        "compiling",
+        "_kernels",
+        "_meshes",
+        "_rules",
         "devices",
         "distances",
         "forks",

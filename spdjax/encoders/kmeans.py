@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, Int32
 
-from spdjax.compiling import attempt
-from spdjax.linalg import lanes, matmul
+from spdjax._kernels import attempt, available, lanes
+from spdjax.linalg import matmul
 from spdjax.linalg.squares import accurate_squared_distances
 
 Blocks = Float32[Array, "rows blocks width"]
@@ -90,7 +90,7 @@ def assign(x: Blocks, centroids: Centroids) -> Cells:
         (cells,) = lanes.call("centroids:nearest", inputs, [like], *sizes)
         return cells.astype(jnp.int32)
 
-    if not lanes.available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
+    if not available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
         return by_product()
     return lax.platform_dependent(cpu=partial(attempt, by_kernel, by_product), default=by_product)
 

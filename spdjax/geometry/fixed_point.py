@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax._meshes import varying_like, varying_together
+from spdjax._rules import with_rule
 from spdjax.linalg import sym
 from spdjax.linalg.factorisations import cholesky, inverse
-from spdjax.linalg.meshes import varying_like, varying_together
 from spdjax.linalg.products import average
-from spdjax.linalg.rules import with_rule
 from spdjax.linalg.sandwiches import sandwich
 
 Step = Callable[[Array, Array, Array], Array]  # (mean, matrices, weights) ↦ a better mean

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from spdjax._kernels import exportable
+from spdjax._meshes import auto_sharded
 from spdjax.geometry import airm, flat, fused, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
-from spdjax.linalg.dispatch import exportable
 from spdjax.linalg.factorisations import definite
-from spdjax.linalg.meshes import auto_sharded
 from spdjax.linalg.products import diagonal
 
 _GEOMETRIES: dict[str, Any] = {

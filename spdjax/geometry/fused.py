@@ -6,12 +6,10 @@ import jax
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax import compiling
+from spdjax._kernels import attempt, in_lanes, lanes
+from spdjax._rules import differentiated_as
 from spdjax.geometry import stein, tiles
-from spdjax.linalg import lanes
-from spdjax.linalg.dispatch import in_lanes
 from spdjax.linalg.factorisations import cholesky, inverse
-from spdjax.linalg.rules import differentiated_as
 
 _WIDEST = 128  # beyond it, 16 pairs no longer fit a core's cache
 _INPUTS: dict[str, Callable[[Array, Array], list[Array]]] = {
@@ -36,6 +34,6 @@ def table(
         return tiles.mirrored(squares) if within else squares
 
     def on_cpu(*stacks: Array) -> Array:
-        return compiling.attempt(lambda: by_kernel(*stacks), lambda: plain(*stacks))
+        return attempt(lambda: by_kernel(*stacks), lambda: plain(*stacks))
 
     return lax.platform_dependent(*stacks, cpu=differentiated_as(plain, on_cpu), default=plain)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax._rules import differentiated_as, with_rule
 from spdjax.linalg.derivatives import differential, spectrum_for
 from spdjax.linalg.factorisations import Matrix, tridiagonal
-from spdjax.linalg.rules import differentiated_as, with_rule
 from spdjax.linalg.scalars import LOG, Scalar
 from spdjax.linalg.spectrum import Spectrum
 

@@ -4,14 +4,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from spdjax._meshes import varying_like
+from spdjax._rules import with_rule
 from spdjax.geometry.fixed_point import limit
 from spdjax.geometry.matrix_functions import sqrtm
 from spdjax.geometry.runge_kutta import integrate
 from spdjax.linalg import matmul, sym
 from spdjax.linalg.factorisations import Matrix, cholesky, eigh, inverse, rotation
-from spdjax.linalg.meshes import varying_like
 from spdjax.linalg.products import average
-from spdjax.linalg.rules import with_rule
 from spdjax.linalg.sandwiches import reweigh, sandwich
 
 

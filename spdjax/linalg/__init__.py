@@ -1,5 +1,6 @@
 """Functions of symmetric matrices, with any leading batch axes, under JAX's transformations."""
 
+from spdjax._kernels import portable
 from spdjax.linalg import lapack, stiefel
 from spdjax.linalg.forms import (
     Bounded,
@@ -12,7 +13,6 @@ from spdjax.linalg.forms import (
     trace,
     width,
 )
-from spdjax.linalg.lanes import portable
 from spdjax.linalg.pooling import Shrinkage, covariance, factored_covariance
 from spdjax.linalg.products import add_identity, matmul, sym, unvech, vech
 from spdjax.linalg.spectral import expm, logm, powm, rectify, sqrtm

@@ -14,11 +14,11 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, ScalarLike
 
+from spdjax._meshes import varying_together
+from spdjax._rules import self_adjoint, with_rule
 from spdjax.linalg.factorisations import Matrix
 from spdjax.linalg.forms import Factored, dense
-from spdjax.linalg.meshes import varying_together
 from spdjax.linalg.products import matmul, sym
-from spdjax.linalg.rules import self_adjoint, with_rule
 from spdjax.linalg.scalars import Scalar, along_parameter
 from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax.linalg.dispatch import with_kernel
+from spdjax._kernels import with_kernel
+from spdjax._rules import Function
 from spdjax.linalg.lapack import singly
 from spdjax.linalg.products import matmul, sym
-from spdjax.linalg.rules import Function
 
 Matrix = Float[Array, "... d d"]
 

@@ -18,8 +18,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from spdjax.linalg.dispatch import on_cpu
-from spdjax.linalg.rules import Function
+from spdjax._kernels import on_cpu
+from spdjax._rules import Function
 from spdjax.threads import CORES
 
 _CONCURRENT_CALLS = 4  # the most that XLA starts for one program

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from spdjax._meshes import auto_sharded
 from spdjax.linalg.forms import Factored, dense
-from spdjax.linalg.meshes import auto_sharded
 from spdjax.linalg.products import floating, matmul
 
 RIDGE = 1e-3  # of the trace, by the field's convention

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from spdjax.linalg.meshes import auto_sharded
+from spdjax._meshes import auto_sharded
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:

@@ -5,8 +5,7 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from spdjax.linalg import lanes
-from spdjax.linalg.dispatch import in_lanes, with_kernel
+from spdjax._kernels import available, in_lanes, with_kernel
 from spdjax.linalg.factorisations import WIDEST_EIGH, Matrix
 from spdjax.linalg.products import matmul, sym
 
@@ -24,12 +23,12 @@ def sandwich(a: Matrix, x: Matrix) -> Matrix:
 def recompose(u: Float[Array, "... d k"], values: Float[Array, "... k"]) -> Matrix:
     """U diag(values) Uᵀ."""
     square = u.shape[-1] == u.shape[-2]
-    return (_quick_recompose if square and lanes.available() else _recompose)(u.mT, values)
+    return (_quick_recompose if square and available() else _recompose)(u.mT, values)
 
 
 def reweigh(u: Matrix, weights: Matrix, e: Matrix) -> Matrix:
     """U (weights ∘ UᵀEU) Uᵀ, for symmetric weights and the symmetric part of E."""
-    if not lanes.available():
+    if not available():
         return _reweigh(u.mT, weights, e)
     return _quick_reweigh(*jnp.broadcast_arrays(u.mT, weights, e))
 

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
+from spdjax._meshes import auto_sharded, varying_together
 from spdjax.linalg.derivatives import differential, spectrum_for
 from spdjax.linalg.forms import Factored, Symmetric, dense, dtype, standard
-from spdjax.linalg.meshes import auto_sharded, varying_together
 from spdjax.linalg.scalars import EXP, LOG, POWER, RECTIFY, Scalar, along_parameter
 from spdjax.linalg.spectrum import Spectrum
 

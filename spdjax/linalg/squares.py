@@ -10,8 +10,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from spdjax._rules import protected
 from spdjax.linalg.products import matmul, squared_distances
-from spdjax.linalg.rules import protected
 
 _REPAIRS = 32  # the most steps that it takes to repair every row of a table
 

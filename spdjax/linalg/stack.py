@@ -15,11 +15,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from spdjax._meshes import auto_sharded, varying_like, varying_together
+from spdjax._rules import differentiated_as
 from spdjax.linalg import stiefel
 from spdjax.linalg.forms import Factored, Symmetric, at_least, congruence, standard
-from spdjax.linalg.meshes import auto_sharded, varying_like, varying_together
 from spdjax.linalg.products import floating, gram, matmul
-from spdjax.linalg.rules import differentiated_as
 from spdjax.linalg.sandwiches import recompose
 from spdjax.linalg.scalars import RECTIFY
 from spdjax.linalg.spectral import rectify

@@ -5,8 +5,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from spdjax._meshes import auto_sharded, varying_like
 from spdjax.linalg.lapack import guarded
-from spdjax.linalg.meshes import auto_sharded, varying_like
 from spdjax.linalg.products import add_identity, floating, gram, matmul, sym
 
 _MOST_STEPS = 7  # take an error of 0.5 to rounding in double precision

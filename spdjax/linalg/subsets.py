@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from spdjax.linalg.dispatch import exportable
+from spdjax._kernels import exportable
 
 _GROUP = 32  # rows a turn of the loop
 _FEW = 8  # a CPU takes up to this many singly

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from spdjax.compiling import attempt
+from spdjax._kernels import attempt
 from spdjax.distances import Scannable
 from spdjax.search.queries import ByFormula
 from spdjax.search.scan import ArrayScan

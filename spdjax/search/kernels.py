@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from spdjax.compiling import cached
+from spdjax._kernels import cached
 from spdjax.devices import aligned
 from spdjax.distances import Scannable
 from spdjax.search import instructions

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pyriemann.geometry.distance import pairwise_distance
 
 from spdjax import geometry
-from spdjax.linalg import lanes
+from spdjax._kernels import available
 
 METRICS = pytest.mark.parametrize(
     ("metric", "name"), [("airm", "riemann"), ("logeuclid",) * 2, ("stein", "logdet")]
@@ -32,7 +32,7 @@ def test_the_kernels_match_pyriemann(rng, metric, name, d):
     with jax.default_device(jax.devices("cpu")[0]):
         program = geometry.pairwise.lower(x, metric=metric).as_text()
         kernel = "eigh" if metric == "logeuclid" else metric
-        assert (f"spdjax_{kernel}_" in program) == (lanes.available() and d > 1)
+        assert (f"spdjax_{kernel}_" in program) == (available() and d > 1)
         within = geometry.pairwise(x, metric=metric, squared=True)
     assert_allclose(within, expected, rtol=1e-4, atol=1e-3)
     assert not np.diag(within).any()

@@ -8,10 +8,10 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.testing import assert_allclose
 
 from spdjax import geometry, linalg
-from spdjax.linalg import lanes
+from spdjax._kernels import available
 from spdjax.linalg.sandwiches import sandwich
 
-pytestmark = pytest.mark.skipif(not lanes.available(), reason="needs a CPU, and the kernels on")
+pytestmark = pytest.mark.skipif(not available(), reason="needs a CPU, and the kernels on")
 
 WEIGHTS = [np.eye(7, 5, dtype="f")[::-1], np.eye(5, 3, dtype="f")]
 FUNCTIONS = {

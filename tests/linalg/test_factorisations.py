@@ -7,10 +7,10 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from spdjax import linalg
-from spdjax.linalg import dispatch, lanes
+from spdjax._kernels import available, dispatch
 from spdjax.linalg.factorisations import cholesky, eigh, inverse, last_pivot, rotation, tridiagonal
 
-on_cpu = pytest.mark.skipif(not lanes.available(), reason="needs a CPU, and the kernels on")
+on_cpu = pytest.mark.skipif(not available(), reason="needs a CPU, and the kernels on")
 WIDTHS = pytest.mark.parametrize("d", [2, 7, 16, 37])
 
 

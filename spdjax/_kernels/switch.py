@@ -1,7 +1,4 @@
-"""The Numba kernels' switch, and their cache on disk.
-
-Every kernel has a plain equal in JAX or NumPy, which takes over if the kernels are off or fail.
-"""
+"""When the kernels are used, what happens if they fail, and their cache on disk."""
 
 import os
 import threading
@@ -11,14 +8,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import jax
+
 T = TypeVar("T")
 
+_portable = jax.make_user_context(False)
 _failed = threading.Lock()  # the first failure takes it, and keeps it
 
 
 def usable() -> bool:
     """Whether to try the kernels: `SPDJAX_KERNELS` is not 0, and none of them has failed."""
     return os.environ.get("SPDJAX_KERNELS") != "0" and not _failed.locked()
+
+
+def portable() -> Any:
+    """A block in which JAX traces only its own operations, as `jax.export` for a CPU requires."""
+    return _portable(True)
+
+
+def available() -> bool:
+    """Whether to trace the kernels. Beside an accelerator they are not worth their loading time."""
+    return usable() and not _portable.value and jax.default_backend() == "cpu"
 
 
 def attempt(compiled: Callable[[], T], plain: Callable[[], T]) -> T:

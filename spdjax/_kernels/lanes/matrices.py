@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.linalg.lanes import WIDTH, eigen, polar, triangular
-from spdjax.linalg.lanes.packing import gather, load, scatter, scratch, square, starts, store
-from spdjax.linalg.lanes.products import enclose, multiply, symmetrise, transpose
-from spdjax.linalg.lanes.vectors import as_lanes
+from spdjax._kernels.lanes import WIDTH, eigen, polar, triangular
+from spdjax._kernels.lanes.packing import gather, load, scatter, scratch, square, starts, store
+from spdjax._kernels.lanes.products import enclose, multiply, symmetrise, transpose
+from spdjax._kernels.lanes.vectors import as_lanes
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:

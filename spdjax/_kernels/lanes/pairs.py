@@ -10,9 +10,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from spdjax.linalg.lanes import ROWS, WIDTH, eigen, triangular
-from spdjax.linalg.lanes.packing import gather, load, scratch, square, starts
-from spdjax.linalg.lanes.vectors import as_lanes, routine
+from spdjax._kernels.lanes import ROWS, WIDTH, eigen, triangular
+from spdjax._kernels.lanes.packing import gather, load, scratch, square, starts
+from spdjax._kernels.lanes.vectors import as_lanes, routine
 
 
 def airm(buffers: Any, sizes: Any, part: int) -> None:

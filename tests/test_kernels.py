@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from spdjax import compiling
+from spdjax._kernels import switch
 
 JOB = """
 import sys, warnings
@@ -31,7 +31,7 @@ import errno, numba.core.caching
 def save(*_): raise OSError(errno.ENOSPC, "No space left on device")
 numba.core.caching.IndexDataCacheFile.save = save
 """
-BRIDGE = "from spdjax.linalg.lanes import bridge; bridge."
+BRIDGE = "from spdjax._kernels.lanes import bridge; bridge."
 FAULTS = {
     "no numba": ("import sys; sys.modules['numba'] = None", {}),
     "no jit": ("", {"NUMBA_DISABLE_JIT": "1"}),
@@ -66,7 +66,7 @@ def test_the_variable_turns_the_kernels_off_in_silence():
 
 def test_a_bad_input_is_not_blamed_on_the_kernels(monkeypatch):
     monkeypatch.setenv("SPDJAX_KERNELS", "1")
-    monkeypatch.setattr(compiling, "_failed", threading.Lock())
+    monkeypatch.setattr(switch, "_failed", threading.Lock())
     with pytest.raises(ZeroDivisionError):
-        compiling.attempt(lambda: 1 / 0, lambda: 1 / 0)
-    assert compiling.usable()
+        switch.attempt(lambda: 1 / 0, lambda: 1 / 0)
+    assert switch.usable()

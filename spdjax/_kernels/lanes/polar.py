@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spdjax.linalg.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
+from spdjax._kernels.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
 
 _MOST_SWEEPS = 40
 

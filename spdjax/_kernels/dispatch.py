@@ -11,10 +11,10 @@ from jax import lax
 from jax.export import is_symbolic_dim
 from jaxtyping import Array
 
-from spdjax import compiling
-from spdjax.linalg import lanes
-from spdjax.linalg.meshes import auto_sharded, varying_together
-from spdjax.linalg.rules import Function, differentiated_as
+from spdjax._kernels import lanes
+from spdjax._kernels.switch import attempt, available, portable
+from spdjax._meshes import auto_sharded, varying_together
+from spdjax._rules import Function, differentiated_as
 from spdjax.threads import CORES
 
 P = ParamSpec("P")
@@ -51,14 +51,14 @@ def exportable(fn: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(fn)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         sizes = (x.size for x in jax.tree.leaves((args, kwargs)) if isinstance(x, jax.Array))
-        with lanes.portable() if any(map(is_symbolic_dim, sizes)) else contextlib.nullcontext():
+        with portable() if any(map(is_symbolic_dim, sizes)) else contextlib.nullcontext():
             return fn(*args, **kwargs)
 
     return run
 
 
 def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
-    """`on_cpu` by the function of the same name in `lanes.kernels`, where that is quicker."""
+    """`on_cpu` by the function of the same name in `lanes.matrices`, where that is quicker."""
 
     def route(*xs: Array) -> Any:
         batch, d = xs[0].shape[:-2], xs[0].shape[-1]
@@ -67,9 +67,9 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
         if not alike or not in_lanes(count, d, widest):  # a kernel checks nothing itself
             return otherwise(*xs)
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
-        name = f"kernels:{fn.__name__.lstrip('_')}"
+        name = f"matrices:{fn.__name__.lstrip('_')}"
         parts = -(-count // lanes.WIDTH)
-        return compiling.attempt(
+        return attempt(
             lambda: tree.unflatten(lanes.call(name, list(xs), outputs, parts, count, d)),
             lambda: otherwise(*xs),
         )
@@ -79,7 +79,7 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
 
 def in_lanes(count: int, d: int, widest: int) -> bool:
     """Whether lanes beat LAPACK on `count` matrices. Beyond `widest`, they outgrow the cache."""
-    if not (lanes.available() and isinstance(count, int) and count >= _FEWEST and 1 < d <= widest):
+    if not (available() and isinstance(count, int) and count >= _FEWEST and 1 < d <= widest):
         return False
     cost = min(d / _WIDTH_PER_CALL, _MOST_CALLS)
     return -(-count // (lanes.WIDTH * CORES)) * cost <= -(-count // CORES)

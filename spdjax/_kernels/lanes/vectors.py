@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
-from spdjax.linalg.lanes import WIDTH
+from spdjax._kernels.lanes import WIDTH
 
 # Compiles a function that only kernels call.
 routine: Callable[[Any], Any] = numba.njit(  # type: ignore[call-overload]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spdjax.linalg.lanes.products import BLOCK, block
-from spdjax.linalg.lanes.vectors import routine, sqrt
+from spdjax._kernels.lanes.products import BLOCK, block
+from spdjax._kernels.lanes.vectors import routine, sqrt
 
 
 @routine

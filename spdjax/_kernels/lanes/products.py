@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.linalg.lanes.vectors import routine
+from spdjax._kernels.lanes.vectors import routine
 
 BLOCK = 4  # the rows and columns of a product that stay in registers
 

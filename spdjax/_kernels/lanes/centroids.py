@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.linalg.lanes import WIDTH
-from spdjax.linalg.lanes.packing import gather, scratch, starts
-from spdjax.linalg.lanes.products import plus
-from spdjax.linalg.lanes.vectors import any_lane, as_lanes, routine, where
+from spdjax._kernels.lanes import WIDTH
+from spdjax._kernels.lanes.packing import gather, scratch, starts
+from spdjax._kernels.lanes.products import plus
+from spdjax._kernels.lanes.vectors import any_lane, as_lanes, routine, where
 
 # Below this share of a row's squared norm, rounding in the product can outweigh a squared distance.
 DOUBTFUL = 2.0**-14

@@ -12,31 +12,18 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from spdjax import compiling
-
 WIDTH = 16
 ROWS = 16  # of a table of pairs, in one part
 
-_portable = jax.make_user_context(False)
 _registering = threading.Lock()
-
-
-def portable() -> Any:
-    """A block in which JAX traces only its own operations, as `jax.export` for a CPU requires."""
-    return _portable(True)
-
-
-def available() -> bool:
-    """Whether to trace the kernels. Beside an accelerator they are not worth their loading time."""
-    return compiling.usable() and not _portable.value and jax.default_backend() == "cpu"
 
 
 def call(kernel: str, inputs: list[Array], outputs: list[Any], *sizes: int) -> Any:
     """Arrays like `outputs` from a `kernel` named "module:function" here. See `bridge`.
 
-    Loading a kernel can fail, so call this through `compiling.attempt`.
+    Loading a kernel can fail, so call this through `attempt`.
     """
-    from spdjax.linalg.lanes import bridge
+    from spdjax._kernels.lanes import bridge
 
     with _registering:  # XLA refuses a second target of one name
         target = bridge.register(pkgutil.resolve_name(f"{__name__}.{kernel}"), inputs[0].dtype.name)

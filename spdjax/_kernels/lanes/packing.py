@@ -8,9 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from spdjax.linalg.lanes import WIDTH
-from spdjax.linalg.lanes.products import BLOCK
-from spdjax.linalg.lanes.vectors import instruction, routine
+from spdjax._kernels.lanes import WIDTH
+from spdjax._kernels.lanes.products import BLOCK
+from spdjax._kernels.lanes.vectors import instruction, routine
 
 
 @routine

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.linalg.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
+from spdjax._kernels.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
 
 _SIZE = 2.0**30  # to which a matrix is scaled: the squares of this and of `_TINY` fit a float32
 _TINY = 1e-15  # keeps a divisor from zero

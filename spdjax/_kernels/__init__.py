@@ -1,0 +1,21 @@
+"""The CPU kernels, which Numba compiles, and the one seam through which spdjax uses them.
+
+Every kernel has a plain equal in JAX or NumPy. That formula lives with its caller, and takes over
+on other devices, for derivatives, and whenever the kernels are off or fail. Importing this package
+does not import Numba.
+"""
+
+from spdjax._kernels.dispatch import exportable, in_lanes, on_cpu, with_kernel
+from spdjax._kernels.switch import attempt, available, cached, portable, usable
+
+__all__ = [
+    "attempt",
+    "available",
+    "cached",
+    "exportable",
+    "in_lanes",
+    "on_cpu",
+    "portable",
+    "usable",
+    "with_kernel",
+]
