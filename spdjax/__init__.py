@@ -24,7 +24,8 @@ if TYPE_CHECKING:
         optim,
     )
     from spdjax.archive import Archive
-    from spdjax.search import Index, load
+    from spdjax.search import Index
+    from spdjax.storage import load
     from spdjax.train import SetHasher, fit
 
 __all__ = [
@@ -49,7 +50,7 @@ __all__ = [
 _HOMES = {
     "Archive": "archive",
     "Index": "search",
-    "load": "search",
+    "load": "storage",
     "SetHasher": "train",
     "fit": "train",
 }

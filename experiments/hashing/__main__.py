@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from experiments.hashing import outputs
-from experiments.hashing.problem import Problem, load, true_neighbors
+from experiments.hashing.problem import Problem, load, true_neighbours
 from experiments.hashing.sweep import METHODS, RECALL_AT, score
 from spdjax import devices
 from spdjax.arguments import ACCELERATORS
@@ -46,10 +46,10 @@ def run(args: argparse.Namespace) -> None:
     jobs = itertools.product(args.bits, args.methods)
     missing = [(bits, method) for bits, method in jobs if str(bits) not in results.get(method, {})]
     if missing:
-        neighbors = true_neighbors(problem.database, problem.queries, max(args.k, RECALL_AT))
+        neighbours = true_neighbours(problem.database, problem.queries, max(args.k, RECALL_AT))
         folder.mkdir(parents=True, exist_ok=True)
     for bits, method in track(missing, "Fitting and scoring", show=True):
-        scores = score(METHODS[method], bits, problem, neighbors, args.k, args.seed)
+        scores = score(METHODS[method], bits, problem, neighbours, args.k, args.seed)
         results.setdefault(method, {})[str(bits)] = scores
         with replacing(record) as scratch:
             scratch.write_text(json.dumps({"settings": settings, "results": results}, indent=1))

@@ -54,7 +54,7 @@ def load(path: Path, queries: int) -> Problem:
     return Problem(parts.get("learn", parts["base"]), parts["base"], parts["query"][:queries])
 
 
-def true_neighbors(database: Vectors, queries: Vectors, k: int) -> Int[np.ndarray, "queries k"]:
+def true_neighbours(database: Vectors, queries: Vectors, k: int) -> Int[np.ndarray, "queries k"]:
     """Each query's `k` nearest rows by Euclidean distance, nearest first."""
     if k > len(database):
         raise ValueError(f"cannot find {k} neighbours among {len(database)} rows")

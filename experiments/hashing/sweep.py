@@ -47,7 +47,7 @@ RECALL_AT = 10
 
 
 def score(
-    method: Method, bits: int, problem: Problem, neighbors: np.ndarray, k: int, seed: int
+    method: Method, bits: int, problem: Problem, neighbours: np.ndarray, k: int, seed: int
 ) -> dict[str, dict[str, float]]:
     """Each distance's mAP of the `k` nearest and recall. Empty if it has no such length."""
     if not method.allows(bits, problem.database.shape[1]):
@@ -60,7 +60,7 @@ def score(
         distances = index.distances(problem.queries)
         _, found = index.search(problem.queries, RECALL_AT)
         scores[name] = {
-            "mAP": float(metrics.mean_average_precision(distances, neighbors=neighbors[:, :k])),
-            "recall": metrics.neighbor_recall(found, neighbors[:, :RECALL_AT]),
+            "mAP": float(metrics.mean_average_precision(distances, neighbors=neighbours[:, :k])),
+            "recall": metrics.neighbor_recall(found, neighbours[:, :RECALL_AT]),
         }
     return scores

@@ -17,9 +17,8 @@ from spdjax.archive.searching import Answer, Match
 from spdjax.archive.team import Team
 from spdjax.arguments import require_positive
 from spdjax.data.sources import Note
-from spdjax.search import Index, load
-from spdjax.search.archives import is_archive
-from spdjax.storage import PathLike
+from spdjax.search import Index
+from spdjax.storage import PathLike, is_archive, load
 
 
 class Member(NamedTuple):

@@ -8,8 +8,7 @@ from typing import Any
 from spdjax import storage
 from spdjax.archive import models, plain, store
 from spdjax.archive.catalogue import Catalogue, Head
-from spdjax.search import Index, load
-from spdjax.search.archives import is_archive
+from spdjax.search import Index
 
 
 class File:
@@ -27,7 +26,7 @@ class File:
 
     @contextmanager
     def reading(self) -> Iterator[Catalogue]:
-        if is_archive(self.path):
+        if storage.is_archive(self.path):
             with store.transaction(self.path, self.name, writing=False) as blobs:
                 yield self._checked(Catalogue(blobs, str(self.path.parent)))
         else:
@@ -38,7 +37,7 @@ class File:
     def writing(self) -> Iterator[Catalogue]:
         """Changes to the catalogue are saved together, if the block succeeds."""
         with storage.locked(self.path):
-            if self.exists() and is_archive(self.path):
+            if self.exists() and storage.is_archive(self.path):
                 with store.transaction(self.path, self.name, writing=True) as blobs:
                     yield (catalogue := self._checked(Catalogue(blobs, str(self.path.parent))))
                     catalogue.save_head()
@@ -61,7 +60,7 @@ class File:
         return catalogue
 
     def _converted(self, blobs: store.Store) -> Catalogue:
-        index = load(self.path)
+        index = storage.load(self.path)
         if not isinstance(index, Index) or not models.is_usable(index.encoder):
             raise ValueError(f"{self.name} is not an index of sets: make one with 'spdjax index'")
         plain.take_in(index, catalogue := self._new(blobs, index.encoder))

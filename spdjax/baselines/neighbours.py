@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from spdjax import linalg
 from spdjax.baselines.base import squared_distances
-from spdjax.baselines.spectra import Spectra, prepare
+from spdjax.baselines.low_rank import LowRank, prepare
 from spdjax.geometry.tiles import in_parallel
 from spdjax.progress import track
 
@@ -26,35 +26,35 @@ _BATCH_VALUES = 2**21
 _SLACK = 0.995  # for the rounding of bounds and distances
 
 
-def lower_bounds(spectra: Spectra, metric: str) -> Table:
+def lower_bounds(sets: LowRank, metric: str) -> Table:
     """The log-Euclidean distance bounds "airm". For "stein" it is the divergence that two
     matrices would have if they shared their eigenvectors, in order (Gel'fand and Naimark)."""
     if metric == "airm":
-        return squared_distances(np.asarray(_logs(spectra)))
-    return np.asarray(_aligned_divergences(spectra))
+        return squared_distances(np.asarray(_logs(sets)))
+    return np.asarray(_aligned_divergences(sets))
 
 
 @jax.jit
-def _logs(spectra: Spectra) -> Float[Array, "n d*(d+1)/2"]:
-    def log(x: Spectra) -> Array:
+def _logs(sets: LowRank) -> Float[Array, "n d*(d+1)/2"]:
+    def log(x: LowRank) -> Array:
         logs = x._replace(excess=jnp.log1p(x.excess / x.shift), shift=jnp.log(x.shift))
         return linalg.vech(linalg.dense(logs.factored()))
 
-    return lax.map(log, spectra, batch_size=16)
+    return lax.map(log, sets, batch_size=16)
 
 
 @jax.jit
-def _aligned_divergences(spectra: Spectra) -> Float[Array, "n n"]:
-    rank, d = spectra.vectors.shape[1:]
-    logs = jnp.log(jnp.pad(spectra.excess, ((0, 0), (0, 1))) + spectra.shift[:, None])
+def _aligned_divergences(sets: LowRank) -> Float[Array, "n n"]:
+    rank, d = sets.vectors.shape[1:]
+    logs = jnp.log(jnp.pad(sets.excess, ((0, 0), (0, 1))) + sets.shift[:, None])
     repeats = jnp.ones_like(logs[0]).at[-1].set(d - rank)
     return lax.map(lambda row: jnp.sum(repeats * jnp.log(jnp.cosh((logs - row) / 2)), 1), logs)
 
 
-def measurer(spectra: Spectra, metric: str) -> Measure:
+def measurer(sets: LowRank, metric: str) -> Measure:
     """A function from listed pairs to their squared distances, in batches of one shape."""
-    items, squared = prepare(spectra, metric)
-    size = min(max(_BATCH_VALUES // math.prod(spectra.vectors.shape[1:]), 2), 256)
+    items, squared = prepare(sets, metric)
+    size = min(max(_BATCH_VALUES // math.prod(sets.vectors.shape[1:]), 2), 256)
 
     def measure(i: Rows, j: Rows) -> Float[np.ndarray, " pairs"]:
         batches = np.resize(np.stack([i, j], 1), (-(-len(i) // size), size, 2))

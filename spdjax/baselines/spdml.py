@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import ArrayLike
 
 from spdjax import data, geometry, linalg
-from spdjax.baselines import neighbours, spectra
+from spdjax.baselines import low_rank, neighbours
 from spdjax.baselines.base import Baseline, Embeddings, labelled
 from spdjax.linalg import stiefel
 from spdjax.progress import track
@@ -56,7 +56,7 @@ class SPDML(Baseline, tag="spdjax/SPDML"):
         sets, labels, numbers = labelled(sets, labels)
         if width is not None and not 1 <= width <= sets.features:
             raise ValueError(f"width must be from 1 to the {sets.features} features, not {width}")
-        x = spectra.decompose(data.checked(sets))
+        x = low_rank.decompose(data.checked(sets))
         partners, signs = _graph(x, numbers, metric, progress)
         problem = {"x": x.factored(), "partners": partners, "signs": signs, "metric": metric}
         cost, slope = partial(_cost, **problem), partial(_slope, **problem)
@@ -76,7 +76,7 @@ class SPDML(Baseline, tag="spdjax/SPDML"):
         return np.asarray(geometry.pairwise(queries, self.gallery, self.metric, squared=True))
 
 
-def _default_widths(x: spectra.Spectra) -> list[int]:
+def _default_widths(x: low_rank.LowRank) -> list[int]:
     """Half the rank of a typical set, which its frames fill, and half the features."""
     sizes = np.median(np.count_nonzero(x.excess, 1)), x.vectors.shape[-1]
     return sorted({int(np.clip(np.ceil(size / 2), 1, _WIDEST)) for size in sizes})
@@ -97,11 +97,11 @@ def _chosen(narrow: SPDML, wide: SPDML) -> SPDML:
 
 @jax.jit
 def _project(x: linalg.Symmetric, w: Weight) -> Float[Array, "n width width"]:
-    return jax.vmap(linalg.rectify)(linalg.congruence(x, w), spectra.least_eigenvalue(x))
+    return jax.vmap(linalg.rectify)(linalg.congruence(x, w), low_rank.least_eigenvalue(x))
 
 
 def _graph(
-    x: spectra.Spectra, numbers: Int[np.ndarray, " n"], metric: str, progress: bool
+    x: low_rank.LowRank, numbers: Int[np.ndarray, " n"], metric: str, progress: bool
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
     """Each set's partners, and their signs in the cost; 0 where its class is too small."""
     same = numbers[:, None] == numbers

@@ -16,8 +16,8 @@ from spdjax.cli.outputs import Result, note
 from spdjax.data.conforming import with_clear_labels
 from spdjax.data.finding import is_data
 from spdjax.report.text import table
-from spdjax.search import Index, load
-from spdjax.search.archives import is_archive
+from spdjax.search import Index
+from spdjax.storage import is_archive, load
 from spdjax.train import SetHasher
 
 _MOST_LISTED = 20

@@ -20,7 +20,7 @@ from spdjax.linalg.squares import accurate_squared_distances
 
 GAUSSIAN_LOG_COSH = 0.3745672
 GRAPH_ROWS = 4096
-NEIGHBORS = 10
+NEIGHBOURS = 10
 
 Scores = Float32[Array, "rows rank"]
 
@@ -79,8 +79,8 @@ def _unmix(
 
 def _roughness(scores: Scores, white: Scores) -> Float32[Array, "rank rank"]:
     """ZᵀLZ over twice the edges, for the Laplacian L of the graph of nearest neighbours."""
-    count = min(NEIGHBORS, len(scores) - 1)
+    count = min(NEIGHBOURS, len(scores) - 1)
     # A row is its own nearest, at no cost. Slicing that off would make XLA sort every distance.
-    neighbors = lax.top_k(-accurate_squared_distances(scores, scores), count + 1)[1]
-    steps = lax.collapse(white[:, None] - white[neighbors], 0, 2)
+    neighbours = lax.top_k(-accurate_squared_distances(scores, scores), count + 1)[1]
+    steps = lax.collapse(white[:, None] - white[neighbours], 0, 2)
     return matmul(steps.T, steps) / (2 * count * len(scores))

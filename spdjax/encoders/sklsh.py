@@ -14,7 +14,7 @@ from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg.squares import accurate_squared_distances
 
-NEIGHBOR = 50
+NEIGHBOUR = 50
 SAMPLE = 2048
 PROBES = 256
 
@@ -37,7 +37,7 @@ class SKLSH(Projections, tag="spdjax/SKLSH"):
         sample_key, weight_key, phase_key, threshold_key = jax.random.split(key, 4)
         train = sample(sample_key, x, most=SAMPLE)
         # A neighbour's rank among a share of the rows is that share of its rank among all.
-        rank = round(NEIGHBOR * len(train.x) / len(np.asarray(x)))
+        rank = round(NEIGHBOUR * len(train.x) / len(np.asarray(x)))
         scale = (
             1 / _reach(train.x, min(max(rank, 1), len(train.x)))
             if gamma is None

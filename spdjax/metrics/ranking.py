@@ -48,7 +48,7 @@ class Rankings:
         if neighbors is None and query_labels is not None and database_labels is not None:
             self.relevant = _by_label(np.asarray(query_labels), np.asarray(database_labels), shape)
         elif neighbors is not None and query_labels is None and database_labels is None:
-            self.relevant = _by_neighbor(np.asarray(neighbors), shape)
+            self.relevant = _by_neighbours(np.asarray(neighbors), shape)
         else:
             raise TypeError("give either query_labels and database_labels, or neighbors")
 
@@ -143,7 +143,7 @@ def _places(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return places.astype(np.min_scalar_type(len(classes)))
 
 
-def _by_neighbor(
+def _by_neighbours(
     neighbors: np.ndarray, shape: tuple[int, ...]
 ) -> Callable[[slice, slice], np.ndarray]:
     if neighbors.ndim != 2 or len(neighbors) != shape[0] or neighbors.dtype.kind not in "iu":

@@ -1,5 +1,6 @@
 """An index's file: read with its damage refused, and written without undoing others' work."""
 
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,11 @@ import jax
 import numpy as np
 
 from spdjax import storage
-from spdjax.search import archives
-from spdjax.search.catalog import Catalog
 from spdjax.search.engine import Engine
+from spdjax.search.items import Items
 
 
-class SavedIndex(storage.Record, tag="spdjax/SavedIndex"):
+class SavedIndex(storage.Record, tag=storage.INDEX_TAG):
     """An index as its file holds it."""
 
     encoder: Any
@@ -33,12 +33,12 @@ class Files:
             raise ValueError(f"each process saves its own share: put {{process}} in {path}")
         return Path(own).resolve()
 
-    def read(self, path: storage.PathLike, mmap: bool) -> tuple[Any, Catalog, int]:
+    def read(self, path: storage.PathLike, mmap: bool) -> tuple[Any, Items, int]:
         """The encoder, this process's share of the items, and the next default id."""
         engine, own = self._engine, self._engine.own_file(path)
         self._read = {Path(own or path).resolve(): storage.version(own or path)}
-        if archives.is_archive(own or path):
-            index, check = archives.opened(own or path).to_index(), None
+        if storage.is_archive(own or path):
+            index, check = _archive(own or path).to_index(), None
             columns = {"codes": index.codes, "ids": index.ids, "labels": index.labels}
             saved = SavedIndex(index.encoder, columns, 0)
         else:
@@ -47,11 +47,11 @@ class Files:
             check = contents.check
         shares, share = (engine.shares, engine.share) if own is None else (1, 0)
         columns = {name: np.array_split(x, shares)[share] for name, x in saved.columns.items()}
-        catalog = Catalog(columns, check=check)
+        items = Items(columns, check=check)
         if mmap:
-            return saved.encoder, catalog, saved.next_id
-        encoder, columns = jax.tree.map(_in_memory, (saved.encoder, catalog.columns))
-        return encoder, Catalog(columns), saved.next_id
+            return saved.encoder, items, saved.next_id
+        encoder, columns = jax.tree.map(_in_memory, (saved.encoder, items.columns))
+        return encoder, Items(columns), saved.next_id
 
     def write(self, path: storage.PathLike, saved: SavedIndex) -> None:
         own = self.own(path)
@@ -62,12 +62,17 @@ class Files:
                     f"{path} has changed since this index was loaded from it, and is left as it "
                     "is: save under another name, or make the change inside Index.editing"
                 )
-            if read and own.exists() and archives.is_archive(own):  # so it keeps its moments
-                archives.opened(own)._write_back(saved.columns)
+            if read and own.exists() and storage.is_archive(own):  # so it keeps its moments
+                _archive(own)._write_back(saved.columns)
             else:
                 saved.save(own)
             if read:
                 self._read = {own: storage.version(own)}
+
+
+def _archive(path: storage.PathLike) -> Any:
+    """The `spdjax.Archive` at `path`. Its package is built on this one, so it is imported late."""
+    return importlib.import_module("spdjax.archive").Archive(path)
 
 
 def _in_memory(leaf: Any) -> Any:

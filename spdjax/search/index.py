@@ -14,11 +14,11 @@ from spdjax import storage
 from spdjax.arguments import are_paths, require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Scannable
-from spdjax.search import archives, neighbors
+from spdjax.search import neighbours
 from spdjax.search.batches import batches, encoded
-from spdjax.search.catalog import Catalog, as_column, as_ids
 from spdjax.search.engine import Engine
 from spdjax.search.files import Files, SavedIndex
+from spdjax.search.items import Items, as_column, as_ids
 from spdjax.search.matrix import DistanceMatrix
 from spdjax.search.selection import Found, join
 
@@ -50,7 +50,7 @@ class Index:
                 "use Index.from_codes for packed codes"
             )
         self.encoder, self._engine, self._next_id = encoder, Engine(mesh, device_bytes), 0
-        self._catalog = Catalog({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
+        self._items = Items({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
         self._files = Files(self._engine)
 
     @classmethod
@@ -63,23 +63,23 @@ class Index:
         return index
 
     def __len__(self) -> int:
-        return len(self._catalog)
+        return len(self._items)
 
     def __repr__(self) -> str:
-        return f"Index({len(self)} items, {self._catalog.width}-byte codes)"
+        return f"Index({len(self)} items, {self._items.width}-byte codes)"
 
     @property
     def codes(self) -> np.ndarray:
         """The packed codes in insertion order: read-only, like `ids` and `labels`."""
-        return self._catalog.view("codes")
+        return self._items.view("codes")
 
     @property
     def ids(self) -> np.ndarray:
-        return self._catalog.view("ids")
+        return self._items.view("ids")
 
     @property
     def labels(self) -> np.ndarray | None:
-        return self._catalog.view("labels") if "labels" in self._catalog.columns else None
+        return self._items.view("labels") if "labels" in self._items.columns else None
 
     def add(self, items: Any, ids: Any = None, labels: Any = None) -> None:
         """Encode and add `items`. Ids are integers or strings, and by default count up.
@@ -108,19 +108,19 @@ class Index:
             new = {"codes": codes, "ids": ids}
             if labels is not None:
                 new["labels"] = as_column(labels, "labels")
-            self._catalog = self._catalog.extended(new)
+            self._items = self._items.extended(new)
             last = np.array(ids.max(initial=-1) if ids.dtype.kind == "i" else -1)
             self._next_id = max(self._next_id, *(int(x) + 1 for x in engine.gather(last)))
 
     def remove(self, ids: Any) -> int:
         """Remove every item that has one of `ids`, and return how many there were."""
         with _CHANGING:
-            before, self._catalog = len(self), self._catalog.without(ids)
+            before, self._items = len(self), self._items.without(ids)
             return before - len(self)
 
     def search(self, queries: Any, k: int = 10, *, allowed: Any = None) -> Found:
         """`(distances, ids)` of each query's `k` nearest items. Short results end in id -1."""
-        return neighbors.padded(self._nearest(queries, k, allowed, "ids"), k)
+        return neighbours.padded(self._nearest(queries, k, allowed, "ids"), k)
 
     def radius_search(
         self, queries: Any, radius: float, *, allowed: Any = None
@@ -129,8 +129,8 @@ class Index:
         if np.isnan(radius):
             raise ValueError("radius must be a number, not NaN")
         search, found = self._searcher(allowed, "ids"), []
-        for batch in batches(self.encoder, queries, self._width, neighbors.FIRST_TRY):
-            found += neighbors.within(search, batch, radius)
+        for batch in batches(self.encoder, queries, self._width, neighbours.FIRST_TRY):
+            found += neighbours.within(search, batch, radius)
         return [distances for distances, _ in found], [ids for _, ids in found]
 
     def classify(self, queries: Any, k: int = 1, *, allowed: Any = None) -> np.ndarray:
@@ -140,7 +140,7 @@ class Index:
         _, labels = self._nearest(queries, k, allowed, "labels" if len(self) else "ids")
         if not labels.shape[1]:
             raise ValueError("there are no items to vote: add some, or allow more")
-        return neighbors.vote(labels)
+        return neighbours.vote(labels)
 
     def rerank(
         self,
@@ -159,7 +159,7 @@ class Index:
         require_positive(k=k)
         coarse, ids = self._nearest(queries, max(shortlist, k), allowed, "ids")
         distances = finer(queries, ids) if ids.size else coarse
-        return neighbors.padded(neighbors.reordered(ids, distances, k), k)
+        return neighbours.padded(neighbours.reordered(ids, distances, k), k)
 
     def distances(self, queries: Any) -> DistanceMatrix:
         """All (queries, items) distances, computed as they are read: the input of the metrics."""
@@ -178,7 +178,7 @@ class Index:
         """
         with storage.locked(self._files.own(path)):  # so that threads save their states in order
             with _CHANGING:
-                saved = SavedIndex(self.encoder, self._catalog.columns, self._next_id)
+                saved = SavedIndex(self.encoder, self._items.columns, self._next_id)
             self._files.write(path, saved)
 
     @classmethod
@@ -202,17 +202,17 @@ class Index:
     @property
     def _width(self) -> int:
         """The bytes in a code, or 0 if that is not yet known."""
-        return self._catalog.width if self.encoder is None else -(-self.encoder.bits // 8)
+        return self._items.width if self.encoder is None else -(-self.encoder.bits // 8)
 
     def _restore(self, path: storage.PathLike, mmap: bool) -> Self:
-        self.encoder, self._catalog, self._next_id = self._files.read(path, mmap)
+        self.encoder, self._items, self._next_id = self._files.read(path, mmap)
         return self
 
     def _searcher(self, allowed: Any, column: str) -> Callable[[Scannable, int], Found]:
         """A search of the items as they are now, which answers with their `column`."""
-        catalog = self._catalog
-        codes, values = catalog.columns["codes"], catalog.columns[column]
-        return functools.partial(self._engine.search, codes, values, catalog.mask(allowed))
+        items = self._items
+        codes, values = items.columns["codes"], items.columns[column]
+        return functools.partial(self._engine.search, codes, values, items.mask(allowed))
 
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
         require_positive(k=k)
@@ -220,13 +220,4 @@ class Index:
         return join(search(batch, k) for batch in batches(self.encoder, queries, self._width, k))
 
 
-def load(path: storage.PathLike, kind: type = object, *, mmap: bool = False) -> Any:
-    """Read a saved model, encoder or index. Given a `kind`, anything else is an error."""
-    if archives.is_archive(path):
-        if not issubclass(Index, kind):
-            raise ValueError(f"{path} holds an index, not a {kind.__name__}")
-        return Index.load(path)
-    saved: Any = storage.load_unchecked(path, SavedIndex if kind is Index else kind)[0]
-    if isinstance(saved, SavedIndex):
-        return Index.load(path, mmap=mmap)
-    return storage.load(path, kind, mmap=mmap)
+SavedIndex._opens_as = Index

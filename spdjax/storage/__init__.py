@@ -8,7 +8,7 @@ import numpy as np
 
 from spdjax.storage import layout, trees
 from spdjax.storage.layout import FORMAT_VERSION, Contents
-from spdjax.storage.records import Record
+from spdjax.storage.records import Record, by_tag
 from spdjax.storage.writing import PathLike, check_writable, locked, replacing, version
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Record",
     "check_writable",
     "dumps",
+    "is_archive",
     "load",
     "load_unchecked",
     "loads",
@@ -27,6 +28,9 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+
+INDEX_TAG = "spdjax/SavedIndex"  # an archive opens as an index too
+_SQLITE = b"SQLite format 3\0"
 
 
 def save(path: PathLike, tree: Any) -> None:
@@ -46,10 +50,25 @@ def dumps(tree: Any) -> bytes:
 
 
 def load(path: PathLike, kind: type[T] = object, *, mmap: bool = False) -> T:  # type: ignore[assignment]
-    """Read a `kind` that `save` wrote. Arrays are NumPy's, and stay on disk with `mmap`."""
-    contents = _mapped(path)
+    """Read a saved model, encoder, index or tree. Given a `kind`, anything else is an error.
+
+    Arrays come back as NumPy's, and stay on disk with `mmap`.
+    """
+    contents = None if is_archive(path) else _mapped(path)
+    saved = by_tag(INDEX_TAG) if contents is None else type(_tree(contents, object, copy=False))
+    if contents is None or getattr(saved, "_opens_as", None):
+        owner = saved._opens_as  # type: ignore[attr-defined]
+        if not issubclass(owner, kind):
+            raise ValueError(f"{path} holds an {owner.__name__.lower()}, not a {kind.__name__}")
+        return owner.load(path, mmap=mmap)
     contents.check_all()
     return _tree(contents, kind, copy=not mmap)
+
+
+def is_archive(path: PathLike) -> bool:
+    """Whether a file is an SQLite database, as the file of a `spdjax.Archive` is."""
+    with Path(path).open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
 
 
 def loads(saved: bytes, kind: type[T] = object, *, name: str = "the saved data") -> T:  # type: ignore[assignment]

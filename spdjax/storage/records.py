@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from flax import struct
 
@@ -25,6 +25,9 @@ class Record(struct.PyTreeNode):
     default tag is the module and the name, such as "mylab.hashing.Signs". A field that is added
     later needs a default, which older files then take.
     """
+
+    # If set, the record is only the saved form of this class, whose own `load` opens the file.
+    _opens_as: ClassVar[Any] = None
 
     def __init_subclass__(cls, tag: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

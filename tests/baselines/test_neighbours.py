@@ -5,7 +5,7 @@ from pyriemann.geometry.distance import pairwise_distance
 from scipy.spatial.distance import cdist
 
 from spdjax import data
-from spdjax.baselines import neighbours, spectra
+from spdjax.baselines import low_rank, neighbours
 
 
 @pytest.mark.parametrize(("metric", "name"), [("airm", "riemann"), ("stein", "logdet")])
@@ -15,7 +15,7 @@ def test_pair_distances_and_their_bounds(sets, metric, name, form, rank):
     x = data.covariances(train).astype(np.float64)
     if form == "full rank":
         x += np.diag(np.linspace(0, 1, 12))
-    decomposed = spectra.decompose(train if form == "frames" else data.Matrices(x))
+    decomposed = low_rank.decompose(train if form == "frames" else data.Matrices(x))
     assert decomposed.vectors.shape == (16, rank, 12)
     expected = pairwise_distance(x, metric=name, squared=True)
     measured = neighbours.measurer(decomposed, metric)(*np.indices((16, 16)).reshape(2, -1))

@@ -13,7 +13,7 @@ def test_true_neighbours_match_brute_force_far_from_the_origin(rng, monkeypatch)
     monkeypatch.setattr(problem, "_TILE", 100)
     database, queries = rng.normal(size=(300, 5)) + 1e6, rng.normal(size=(7, 5)) + 1e6
     expected = cdist(queries, database).argsort(1)[:, :120]
-    np.testing.assert_array_equal(problem.true_neighbors(database, queries, 120), expected)
+    np.testing.assert_array_equal(problem.true_neighbours(database, queries, 120), expected)
 
 
 def test_a_folder_is_read_by_its_names(tmp_path):
@@ -39,7 +39,7 @@ def test_an_hdf5_file_sets_the_metric(rng, tmp_path):
         file.attrs["distance"] = "angular"
     _, database, queries = problem.load(path, 100)
     expected = cdist(test, train, "cosine").argsort(1)[:, :3]
-    np.testing.assert_array_equal(problem.true_neighbors(database, queries, 3), expected)
+    np.testing.assert_array_equal(problem.true_neighbours(database, queries, 3), expected)
     with h5py.File(path, "a") as file:
         file.attrs["distance"] = "jaccard"
     with pytest.raises(ValueError, match="jaccard"):

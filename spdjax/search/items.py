@@ -9,7 +9,7 @@ import numpy as np
 Columns = dict[str, np.ndarray]
 
 
-class Catalog:
+class Items:
     """Columns of equal length. A change makes a new catalog, so searches under way are safe.
 
     Columns that are mapped from a file come with a `check` for damage, which runs on first use.
@@ -29,7 +29,7 @@ class Catalog:
         return len(self._columns["ids"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Catalog, (self.columns,)
+        return Items, (self.columns,)
 
     @property
     def columns(self) -> Columns:
@@ -43,7 +43,7 @@ class Catalog:
         view.flags.writeable = False
         return view
 
-    def extended(self, new: Columns) -> "Catalog":
+    def extended(self, new: Columns) -> "Items":
         """With more rows, in constant amortised time each."""
         count, start = len(new["codes"]), len(self)
         for name, column in new.items():
@@ -52,7 +52,7 @@ class Catalog:
         if new["ids"].dtype.kind == "i" and np.count_nonzero(new["ids"] == -1):
             raise ValueError("id -1 marks the end of a short result: give the item another")
         if not start:
-            return Catalog({name: np.array(column) for name, column in new.items()})
+            return Items({name: np.array(column) for name, column in new.items()})
         if not count:
             return self
         if self.columns.keys() != new.keys():
@@ -67,13 +67,13 @@ class Catalog:
             buffer[start:end] = column
             buffers[name] = buffer
         self._buffers = self.columns  # the room is now the new catalog's
-        return Catalog({name: buffer[:end] for name, buffer in buffers.items()}, buffers)
+        return Items({name: buffer[:end] for name, buffer in buffers.items()}, buffers)
 
-    def without(self, ids: Any) -> "Catalog":
+    def without(self, ids: Any) -> "Items":
         kept = ~self._among(ids)
         if kept.all():
             return self
-        return Catalog({name: np.asarray(x).compress(kept, 0) for name, x in self.columns.items()})
+        return Items({name: np.asarray(x).compress(kept, 0) for name, x in self.columns.items()})
 
     def mask(self, allowed: Any) -> np.ndarray | None:
         """Which rows are `allowed`, given as ids or already as a mask. None allows all."""

@@ -27,7 +27,7 @@ _MARGIN = 64
 _ROUNDING = 8  # in units of eps·trace: eigenvalues closer than this are taken as equal
 
 
-class Spectra(NamedTuple):
+class LowRank(NamedTuple):
     """Σ excess·vvᵀ + shift·I, over the orthonormal (or zero) rows v of `vectors`."""
 
     excess: Float[Array, "... rank"]
@@ -44,8 +44,8 @@ def least_eigenvalue(x: linalg.Symmetric) -> Float[Array, "..."]:
     return _ROUNDING * jnp.finfo(trace.dtype).eps * jnp.where(trace > 0, trace, 1)
 
 
-def decompose(sets: data.Sets) -> Spectra:
-    """The spectra of the sets, padded to the highest rank among them."""
+def decompose(sets: data.Sets) -> LowRank:
+    """The sets in that form, padded to the highest rank among them."""
     longest = sets.lengths.max() if isinstance(sets, data.ImageSets) else sets.features
     each = partial(_decompose, rank=int(min(longest, sets.features)))
     chunks = []
@@ -55,7 +55,7 @@ def decompose(sets: data.Sets) -> Spectra:
         chunks.append((excess[:, :rank], vectors[:, :rank].copy(), shift))
     rank = max(excess.shape[1] for excess, _, _ in chunks)
     padded = ((_padded(excess, rank), _padded(vectors, rank), s) for excess, vectors, s in chunks)
-    return Spectra(*map(jnp.concatenate, zip(*padded, strict=True)))
+    return LowRank(*map(jnp.concatenate, zip(*padded, strict=True)))
 
 
 @guarded
@@ -69,7 +69,7 @@ def _padded(x: Array, rank: int) -> Array:
 
 
 @partial(jax.jit, static_argnames="rank")
-def _decompose(x: linalg.Factored | linalg.Bounded, rank: int) -> Spectra:
+def _decompose(x: linalg.Factored | linalg.Bounded, rank: int) -> LowRank:
     noise = least_eigenvalue(x)
     if isinstance(x, linalg.Factored):
         columns, singular = _left_singular(x.factor.mT)
@@ -79,10 +79,10 @@ def _decompose(x: linalg.Factored | linalg.Bounded, rank: int) -> Spectra:
         shift = values.mean(-1, where=values <= values[:, :1] + noise[:, None])
         excess, vectors = values[:, ::-1] - shift[:, None], columns.mT[:, ::-1]
     excess = jnp.where(excess > noise[:, None], excess, 0)
-    return Spectra(_padded(excess, rank), _padded(vectors, rank), jnp.maximum(shift, noise))
+    return LowRank(_padded(excess, rank), _padded(vectors, rank), jnp.maximum(shift, noise))
 
 
-def prepare(x: Spectra, metric: str) -> tuple[Any, Callable[[Any, Any], Array]]:
+def prepare(x: LowRank, metric: str) -> tuple[Any, Callable[[Any, Any], Array]]:
     """A pytree with a row for each set, and the squared distance between two of its rows."""
     rank, d = x.vectors.shape[1:]
     if 2 * rank < d:
@@ -92,11 +92,11 @@ def prepare(x: Spectra, metric: str) -> tuple[Any, Callable[[Any, Any], Array]]:
 
 
 @partial(jax.jit, static_argnums=1)
-def _whole(x: Spectra, prepare: Callable[[Array], Any]) -> Any:
+def _whole(x: LowRank, prepare: Callable[[Array], Any]) -> Any:
     return lax.map(lambda one: prepare(linalg.dense(one.factored())), x)
 
 
-def _overlap(a: Spectra, b: Spectra) -> Float[Array, "... rank rank"]:
+def _overlap(a: LowRank, b: LowRank) -> Float[Array, "... rank rank"]:
     """The factor of `b`, along the vectors of `a`."""
     return jnp.sqrt(b.excess)[..., None] * matmul(b.vectors, a.vectors.mT)
 
@@ -106,7 +106,7 @@ def _less(excess: Array, x: Array) -> Array:
     return excess[..., None] * jnp.eye(excess.shape[-1], dtype=x.dtype) - matmul(x, x.mT)
 
 
-def _airm(a: Spectra, b: Spectra) -> Array:
+def _airm(a: LowRank, b: LowRank) -> Array:
     rank, d = a.vectors.shape[-2:]
     overlap = _overlap(a, b)
     # The part of b outside a's span. Where the spans meet it is singular, and needs the margin.
@@ -118,7 +118,7 @@ def _airm(a: Spectra, b: Spectra) -> Array:
     return squared_log_norm(white) + (d - 2 * rank) * jnp.log(b.shift / a.shift) ** 2
 
 
-def _stein(a: Spectra, b: Spectra) -> Array:
+def _stein(a: LowRank, b: LowRank) -> Array:
     """By the determinant lemma, once for the rows of `a` and once for those of `b`."""
     shift = (a.shift + b.shift)[..., None]
     shared = _overlap(a, b) * jnp.sqrt(a.excess / (a.excess + shift))[..., None, :]
