@@ -11,9 +11,9 @@ from benchmarks.sets import synthetic
 from benchmarks.timing import Options, Row, compare
 from spdjax import codes, data, linalg, nn, search
 from spdjax.distances import Hamming
+from spdjax.recipes.training_data import Share
 from spdjax.train import PaperRecipe, loop
 from spdjax.train.feed import Feed
-from spdjax.train.share import Share
 
 
 def rows(options: Options) -> Iterator[Row]:

@@ -15,8 +15,8 @@ from benchmarks.sets import synthetic, training_sets
 from benchmarks.timing import Options, Row, compare, measure, near
 from benchmarks.torch_network import TorchNetwork, torch_device
 from spdjax import data, losses, optim
+from spdjax.recipes.training_data import Share
 from spdjax.train.paper import PaperNetwork, PaperRecipe
-from spdjax.train.share import Share
 
 PEER = "spd_learn"
 DIMS = (400, 200, 100, 50)

@@ -103,7 +103,11 @@ def _train(parser: Parser) -> None:
     add("--bits", type=positive, metavar="N", help="the length of a code (default: 64)")
     add("--epochs", type=positive, metavar="N", help="passes over the data")
     add("--dims", type=_numbers, metavar="D,D,...", help="a frame's features, then widths: 400,50")
-    add("--recipe", choices=("default", "paper"), help="'paper' is the published SPDHNet")
+    add(
+        "--recipe",
+        choices=("kernel", "paper", "default"),
+        help="'kernel' is the default, and 'paper' is the published SPDHNet",
+    )
     add("--learning-rate", type=float, metavar="RATE", help="the size of a training step")
     add("--seed", type=whole, metavar="N", help="the random seed (default: 0)")
 

@@ -30,7 +30,7 @@ class SPDHashClassifier(
     Args:
         bits: The length of a code.
         recipe: As in `spdjax.fit`. So are the parameters that follow it, which are the fields of
-            `DefaultRecipe` and `PaperRecipe`. None leaves the choice to the recipe.
+            `KernelRecipe` and `PaperRecipe`. None leaves the choice to the recipe.
         random_state: The seed, a NumPy `RandomState`, or None for another result each time.
 
     Attributes:

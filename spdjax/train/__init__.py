@@ -1,9 +1,19 @@
 """Recipes, the training loop, and the trained `SetHasher`."""
 
-from spdjax.train.default import DefaultRecipe
-from spdjax.train.duplicates import near_duplicates
+from spdjax.kernel_machine.recipe import KernelRecipe
+from spdjax.recipes.duplicates import near_duplicates
 from spdjax.train.fitting import RECIPES, fit
 from spdjax.train.hasher import SetHasher
 from spdjax.train.paper import PaperRecipe
 
-__all__ = ["RECIPES", "DefaultRecipe", "PaperRecipe", "SetHasher", "fit", "near_duplicates"]
+DefaultRecipe = KernelRecipe
+
+__all__ = [
+    "RECIPES",
+    "DefaultRecipe",
+    "KernelRecipe",
+    "PaperRecipe",
+    "SetHasher",
+    "fit",
+    "near_duplicates",
+]

@@ -10,8 +10,8 @@ import numpy as np
 
 from spdjax import storage
 from spdjax.data.identity import digests
+from spdjax.recipes.training_data import Share
 from spdjax.train.loop import State
-from spdjax.train.share import Share
 
 
 class Checkpoint(storage.Record, tag="spdjax/Checkpoint"):

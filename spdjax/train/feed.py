@@ -1,40 +1,21 @@
 """Shuffled batches: indexed on the device when the data fits there, or else sent one by one."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from spdjax import data, devices, linalg
 from spdjax.data.factoring import factored
 from spdjax.data.pooling import Pooled, pool_frames, round_up
-from spdjax.train.share import Share
+from spdjax.recipes.plan import Batch, Source, array_source
+from spdjax.recipes.training_data import Share
 
 CPU_BUDGET = 2**29  # bytes of training data that are copied for XLA; more than that streams
-
-
-class Source(NamedTuple):
-    """A model's inputs for this process's sets."""
-
-    take: Callable[[Int[np.ndarray, " b"]], Any]
-    whole: Callable[[], Any]
-    nbytes: int  # that `whole` needs
-
-
-class Batch(NamedTuple):
-    rows: Int[Any, "*steps slots"] | None  # of the inputs; None if they are this batch alone
-    labels: Int[Any, "*steps slots"]
-    mask: Float[Any, "*steps slots"]  # each set's weight, and 0 for padding
-
-
-def array_source(x: Any) -> Source:
-    """Inputs that are ready, as a pytree of NumPy arrays."""
-    nbytes = sum(leaf.nbytes for leaf in jax.tree.leaves(x))
-    return Source(lambda rows: jax.tree.map(lambda leaf: leaf[rows], x), lambda: x, nbytes)
 
 
 def pooled_source(share: Share, eps: float) -> Source:

@@ -15,23 +15,25 @@ from spdjax import data, forks, linalg
 from spdjax.archive.hasher import SketchHasher, lacks_labels
 from spdjax.arguments import are_paths
 from spdjax.data.training import find_training, read_training
+from spdjax.kernel_machine.recipe import KernelRecipe
 from spdjax.progress import spinner
+from spdjax.recipes import duplicates
+from spdjax.recipes.familiarity import Familiarity, Look
+from spdjax.recipes.recipe import Recipe
+from spdjax.recipes.training_data import Share
 from spdjax.storage import PathLike
-from spdjax.train import duplicates, loop
+from spdjax.train import loop
 from spdjax.train.checkpoint import Keeper
-from spdjax.train.default import DefaultRecipe
-from spdjax.train.familiarity import Familiarity, Look
 from spdjax.train.feed import Feed
 from spdjax.train.hasher import Inputs, Network, SetHasher, frame_range
 from spdjax.train.paper import PaperRecipe
-from spdjax.train.recipe import Recipe
-from spdjax.train.share import Share
 
 _MOST_FEATURES = 16_384  # a matrix of this width takes 2 GB
 _FAMILIAR_SETS = 512  # from which a model learns what is familiar, unless its recipe has done so
 
 RECIPES: dict[str, Recipe] = {
-    "default": DefaultRecipe(),
+    "kernel": KernelRecipe(),
+    "default": KernelRecipe(),
     "paper": PaperRecipe(),
     "spdnet": PaperRecipe(hashing=False),
 }
@@ -81,12 +83,16 @@ def fit(
         checkpoint: A file that keeps the run's state. If it exists, the run resumes from it.
         mesh: Devices that share each batch. If they span several processes, each process passes
             its own part of the sets, and gets the same hasher.
-        **settings: Other fields of `DefaultRecipe` or `PaperRecipe`, such as `learning_rate`.
+        **settings: Other fields of `KernelRecipe` or `PaperRecipe`, such as `learning_rate`.
     """
     forks.require_jax()
     chosen = configured(recipe, seed, bits=bits, dims=dims, epochs=epochs, **settings)
     for_labels = labels, sample_weight, groups, dims, epochs, checkpoint, mesh
-    plain = recipe == "default" and not settings and all(each is None for each in for_labels)
+    plain = (
+        recipe in ("kernel", "default")
+        and not settings
+        and all(each is None for each in for_labels)
+    )
     if features is not None and not are_paths(sets):
         raise ValueError("`features` says how to read files: pass a path, or leave it out")
     if plain and lacks_labels(sets):

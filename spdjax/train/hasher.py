@@ -16,10 +16,10 @@ from spdjax.data.pooling import Pooled
 from spdjax.data.sources import Paths
 from spdjax.distances import Hamming
 from spdjax.features import Extractor
+from spdjax.kernel_machine.patch_network import PatchNetwork
+from spdjax.kernel_machine.stills import blank
+from spdjax.recipes.familiarity import Familiarity
 from spdjax.storage import Record
-from spdjax.train.familiarity import Familiarity
-from spdjax.train.patch_network import PatchNetwork
-from spdjax.train.stills import blank
 
 Inputs = data.SetsLike | data.PatchSets | Paths
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,30 +14,10 @@ from jaxtyping import Array, Float
 
 from spdjax import devices, nn
 from spdjax.progress import track
-from spdjax.train.feed import Batch, Feed, Source, place
+from spdjax.recipes.plan import Batch, Objective, Plan
+from spdjax.train.feed import Feed, place
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
-
-
-class Objective(Protocol):
-    """What to minimise, and how. It is a pytree, so that new values need no new compilation."""
-
-    def optimiser(self) -> optax.GradientTransformation: ...
-
-    def loss(self, model: Any, out: nn.Output, batch: Batch) -> Float[Array, ""]: ...
-
-
-class Plan(NamedTuple):
-    """What a recipe makes of the data."""
-
-    model: Callable[[Any], nn.Output]  # a pytree of the weights to train
-    objective: Objective
-    source: Source
-    epochs: int
-    finish: Callable[[Any], Any]  # from the trained model to the hasher's network
-    chosen: dict[str, Any]  # the settings that followed the data
-    start: Any = None  # a record of what was computed, for a resumed run to use as it is
-    steps_on_host: Callable[..., Any] | None = None  # replaces `steps`, and needs no compiling
 
 
 class State(NamedTuple):

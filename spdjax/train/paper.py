@@ -11,12 +11,12 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from spdjax import data, linalg, losses, nn, optim
+from spdjax.recipes import units
+from spdjax.recipes.plan import Batch, Plan
+from spdjax.recipes.recipe import Recipe
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train import units
-from spdjax.train.feed import Batch, pooled_source
-from spdjax.train.loop import Plan
-from spdjax.train.recipe import Recipe
-from spdjax.train.share import Share
+from spdjax.train.feed import pooled_source
 
 _PROBES = 9  # the sets whose scale is compared with eps
 

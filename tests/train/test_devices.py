@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import spdjax
 from spdjax.data.pooling import pooled_batches
+from spdjax.recipes.training_data import Share
 from spdjax.train import RECIPES, feed, loop
-from spdjax.train.share import Share
 
 
 def first_steps(sets, recipe):

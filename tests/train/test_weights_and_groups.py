@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_equal
 
 import spdjax
 from spdjax import data
-from spdjax.train import kernel, validation
+from spdjax.kernel_machine import kernel, validation
+from spdjax.recipes.folds import Folds
 
 
 def test_a_set_of_weight_zero_has_no_influence(problem, settings):
@@ -42,7 +43,7 @@ def test_leaving_a_group_out_equals_refitting(rng, groups):
     z = np.float32(rng.normal(size=(12, 4)) + labels[:, None])
     fitted = kernel.Kernel.fit(z, weights, 1.0)
     components = kernel.Components.of(fitted.among_anchors(), weights)
-    best = validation.best_ridge(components, validation.Folds.of(labels, groups))
+    best = validation.best_ridge(components, Folds.of(labels, groups))
 
     gram = rbf_kernel(np.float64(z), gamma=fitted.rate) + 1e6  # the constant is a free intercept
     logits = np.zeros((12, 3))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from jaxtyping import Float, Int
 
-from spdjax.train.kernel import Affine, Components
+from spdjax.kernel_machine.kernel import Affine, Components
 
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1

@@ -10,8 +10,8 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from spdjax import losses, nn
-from spdjax.train.feed import Batch
-from spdjax.train.kernel import Affine
+from spdjax.kernel_machine.kernel import Affine
+from spdjax.recipes.plan import Batch
 
 _B1, _B2, _EPS = 0.9, 0.999, 1e-8  # Adam's usual constants
 

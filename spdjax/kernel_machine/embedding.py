@@ -11,8 +11,8 @@ from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled
 from spdjax.linalg.pooling import RIDGE
 from spdjax.linalg.products import diagonal, gram
+from spdjax.recipes import units
 from spdjax.storage import Record
-from spdjax.train import units
 
 _FLOOR = 1e-5  # on the eigenvalues, relative to their mean in each matrix
 RIDGE_SHARE = 0.1  # of the usual ridge: the BiMap drops the directions that it would protect

@@ -12,9 +12,9 @@ from jaxtyping import Float, Int
 
 from spdjax import data, linalg
 from spdjax.data.patch_sets import symmetric_places
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
 from spdjax.threads import parallel_map
-from spdjax.train.share import Share
 
 APPEARANCE, CHANGE, MEANS = range(3)
 WIDTHS = (192, 96)  # of the two BiMaps: change has fewer directions that are more than noise

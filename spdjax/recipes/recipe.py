@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from spdjax.arguments import require_positive
-from spdjax.train.loop import Plan
-from spdjax.train.share import Share
+from spdjax.recipes.plan import Plan
+from spdjax.recipes.training_data import Share
 
 _LIMITS = {"bits": 4096, "epochs": 1_000_000}
 

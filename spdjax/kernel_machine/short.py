@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from spdjax import data, linalg
+from spdjax.kernel_machine.kernel import Affine, Kernel
+from spdjax.kernel_machine.trials import Trial
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train.kernel import Affine, Kernel
-from spdjax.train.share import Share
-from spdjax.train.trials import Trial
 
 
 class ShortSets(Record, tag="spdjax/ShortSets"):

@@ -10,21 +10,21 @@ from jaxtyping import Array, Float, Int
 
 from spdjax import data, devices, losses
 from spdjax.data.pooling import Pooled
+from spdjax.kernel_machine import bits, descent
+from spdjax.kernel_machine.kernel import Affine, pad
+from spdjax.kernel_machine.network import KernelNetwork
+from spdjax.kernel_machine.patch_network import PatchNetwork
+from spdjax.kernel_machine.patch_start import PatchStart
+from spdjax.kernel_machine.short import ShortSets
+from spdjax.kernel_machine.stills import Stills
+from spdjax.kernel_machine.trials import best_trial
+from spdjax.kernel_machine.views import WIDTHS
+from spdjax.kernel_machine.whitening import candidates
+from spdjax.recipes import duplicates
+from spdjax.recipes.plan import Plan, array_source
+from spdjax.recipes.recipe import Recipe
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train import bits, descent, duplicates
-from spdjax.train.feed import array_source
-from spdjax.train.kernel import Affine, pad
-from spdjax.train.loop import Plan
-from spdjax.train.network import KernelNetwork
-from spdjax.train.patch_network import PatchNetwork
-from spdjax.train.patch_start import PatchStart
-from spdjax.train.recipe import Recipe
-from spdjax.train.share import Share
-from spdjax.train.short import ShortSets
-from spdjax.train.stills import Stills
-from spdjax.train.trials import best_trial
-from spdjax.train.views import WIDTHS
-from spdjax.train.whitening import candidates
 
 _TRIAL_SETS = 1024  # on which settings are compared, and the content bits are fitted
 _STEPS, _LEAST_EPOCHS = 400, 20
@@ -35,7 +35,7 @@ _PENALTY_SHARE = 0.3  # of the ridge's penalty, for the cross-entropy
 
 
 @dataclass(frozen=True, kw_only=True)
-class DefaultRecipe(Recipe):
+class KernelRecipe(Recipe):
     """One BiMap, so only the last of `dims` counts. Settings of None are chosen from the data."""
 
     batch_size: int = 128

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from spdjax import data
 from spdjax.linalg.pooling import RIDGE
-from spdjax.train.share import Share
+from spdjax.recipes.training_data import Share
 
 _PROBES = 12  # the matrices that are searched for the usual ridge
 _ROUNDING = 1e-5  # of a ridge that has been subtracted

@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float
 
 from spdjax import data
+from spdjax.kernel_machine.kernel import Affine
+from spdjax.kernel_machine.views import Views
 from spdjax.storage import Record
 from spdjax.threads import slices
-from spdjax.train.kernel import Affine
-from spdjax.train.views import Views
 
 _PART = 512  # sets whose views are held at a time
 

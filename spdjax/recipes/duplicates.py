@@ -7,9 +7,9 @@ from jaxtyping import Float, Int
 
 from spdjax import data
 from spdjax.data.labels import checked_labels
-from spdjax.train import units
-from spdjax.train.share import Share
-from spdjax.train.validation import Folds
+from spdjax.recipes import units
+from spdjax.recipes.folds import Folds
+from spdjax.recipes.training_data import Share
 
 _NEAR = 0.25  # of the squared distance between unrelated sets of a class
 _SMALL_GROUP, _FEWEST_GROUPS = 8, 4  # a larger group must leave its class room for this many

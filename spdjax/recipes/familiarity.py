@@ -12,10 +12,10 @@ from flax import struct
 from jaxtyping import Bool, Float, Int
 
 from spdjax import data
+from spdjax.recipes import units
+from spdjax.recipes.folds import Folds
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train import units
-from spdjax.train.share import Share
-from spdjax.train.validation import Folds
 
 # The direction of the mean tokens; each feature's mean and deviation; or the deviations alone.
 Look = Literal["tokens", "frames", "deviations"]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from spdjax.train.kernel import LEAST_SPREAD, Affine, Components, Kernel, pad
-from spdjax.train.validation import Folds, Ridge, best_ridge
+from spdjax.kernel_machine.kernel import LEAST_SPREAD, Affine, Components, Kernel, pad
+from spdjax.kernel_machine.validation import Ridge, best_ridge
+from spdjax.recipes.folds import Folds
 
 FIRST_SHARPNESS, _OTHER_SHARPNESSES = 0.3, (0.1, 1.0, 3.0)
 _EVIDENCE = 2.0  # the loss, summed over the sets, that a trial must save to replace an earlier one

@@ -8,11 +8,11 @@ from jaxtyping import Float
 
 from spdjax import linalg, nn
 from spdjax.data.pooling import Pooled
+from spdjax.kernel_machine.embedding import Embedding
+from spdjax.kernel_machine.kernel import Affine, Kernel
+from spdjax.kernel_machine.short import ShortSets
+from spdjax.kernel_machine.stills import Stills
 from spdjax.storage import Record
-from spdjax.train.embedding import Embedding
-from spdjax.train.kernel import Affine, Kernel
-from spdjax.train.short import ShortSets
-from spdjax.train.stills import Stills
 
 
 class KernelNetwork(Record, tag="spdjax/KernelNetwork"):

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from spdjax import data
+from spdjax.kernel_machine.embedding import RIDGE_SHARE, Embedding
 from spdjax.linalg.pooling import RIDGE
-from spdjax.train import units
-from spdjax.train.embedding import RIDGE_SHARE, Embedding
-from spdjax.train.share import Share
+from spdjax.recipes import units
+from spdjax.recipes.training_data import Share
 
 
 def candidates(

@@ -12,15 +12,16 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from spdjax.kernel_machine import bits
+from spdjax.kernel_machine.kernel import Affine, Components
+from spdjax.kernel_machine.patch_network import PatchNetwork
+from spdjax.kernel_machine.trials import is_better, regression
+from spdjax.kernel_machine.validation import Ridge, best_ridge, class_scales, left_out_scores
+from spdjax.kernel_machine.views import CHANGE, Views
+from spdjax.recipes import duplicates
+from spdjax.recipes.familiarity import Familiarity
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train import bits, duplicates
-from spdjax.train.familiarity import Familiarity
-from spdjax.train.kernel import Affine, Components
-from spdjax.train.patch_network import PatchNetwork
-from spdjax.train.share import Share
-from spdjax.train.trials import is_better, regression
-from spdjax.train.validation import Ridge, best_ridge, class_scales, left_out_scores
-from spdjax.train.views import CHANGE, Views
 
 Mix = tuple[float, float, float]  # the weights of the appearance, the change and the mean tokens
 

@@ -7,13 +7,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from spdjax import data, linalg
+from spdjax.kernel_machine import bits
+from spdjax.kernel_machine.embedding import Embedding, mean_frame
+from spdjax.kernel_machine.kernel import Affine, Kernel
+from spdjax.kernel_machine.trials import FIRST_SHARPNESS, best_trial
+from spdjax.recipes import units
+from spdjax.recipes.folds import Folds
+from spdjax.recipes.training_data import Share
 from spdjax.storage import Record
-from spdjax.train import bits, units
-from spdjax.train.embedding import Embedding, mean_frame
-from spdjax.train.kernel import Affine, Kernel
-from spdjax.train.share import Share
-from spdjax.train.trials import FIRST_SHARPNESS, best_trial
-from spdjax.train.validation import Folds
 
 _STILL = 0.01  # of the usual variance: the noise that compression adds to a still clip is less
 
