@@ -1,7 +1,7 @@
 """The usual recipe for clips and photo sets: DINOv2's mean token, from `transformers`.
 
-Eight evenly spaced frames go through the network at 224×224. A set's features are its mean class
-token beside its mean patch token.
+Eight evenly spaced frames go through the network at 224×224, cropped as its published preprocessor
+crops them. A set's features are its mean class token beside its mean patch token.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +17,7 @@ from spdjax.data.finding import find_sets
 from spdjax.features import dinov2, weights
 
 _FRAMES, _SIDE = 8, 224
+_CROP = 224 / 256  # of a picture's shorter side
 
 
 def embedder(
@@ -54,6 +55,9 @@ def _spread(count: int) -> list[int]:
 
 
 def _resized(picture: np.ndarray) -> UInt8[np.ndarray, "side side 3"]:
-    method = cv2.INTER_AREA if min(picture.shape[:2]) > _SIDE else cv2.INTER_CUBIC
-    small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=method)
+    side = round(_CROP * min(picture.shape[:2]))
+    top, left = ((length - side) // 2 for length in picture.shape[:2])
+    centre = picture[top : top + side, left : left + side]
+    method = cv2.INTER_AREA if side > _SIDE else cv2.INTER_CUBIC
+    small = cv2.resize(centre, (_SIDE, _SIDE), interpolation=method)
     return cv2.cvtColor(small, cv2.COLOR_BGR2RGB)
