@@ -26,7 +26,7 @@ from spdjax.storage import Record
 Mix = tuple[float, float, float]  # the weights of the appearance, the change and the mean tokens
 
 _MIXES = [(1, 0, 0), (1, 0, 1), (1, 0.3, 0), (1, 1, 0), (0.3, 1, 0), (0, 1, 0)]
-_BALANCES = (0.0, 0.5)
+_BALANCE = 0.5  # see `class_scales`; it is tried if one class is twice the size of another
 _STIFFNESS = 10  # holds the trained layer near its start, which predicts new sources better
 
 
@@ -70,10 +70,12 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
             raise ValueError("all the sets are alike, so there is nothing to learn from")
         grams = np.stack([z[:, span] @ z[:, span].T for span in views.spans])
         trials, folds = [], duplicates.folds(share, tried)
+        sizes = np.bincount(share.labels, share.weights)
+        balances = (0.0, _BALANCE) if sizes.max() >= 2 * sizes.min() else (0.0,)
         for each in _MIXES:
             gram = np.tensordot(np.array(each, "f"), grams, 1)
             components = Components.of(gram, share.weights[tried])
-            trials.append(_Trial(best_ridge(components, folds, _BALANCES), each, components))
+            trials.append(_Trial(best_ridge(components, folds, balances), each, components))
         best, still = _best(trials), _best(each for each in trials if not each.mix[CHANGE])
 
         rows = np.concatenate([tried, others])

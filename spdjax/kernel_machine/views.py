@@ -1,7 +1,8 @@
 """`PatchSets` as vectors, in three views: their appearance, their change, and their mean tokens.
 
-Each matrix goes through a whitening BiMap and LogEig. Each view is then centred and scaled to unit
-length. This runs on the host: it is little beside the frame network's work, and compiles nothing.
+Each matrix goes through a BiMap onto its main directions, and LogEig. Each view is then centred and
+scaled to unit length. This runs on the host: it is little beside the frame network's work, and
+compiles nothing.
 """
 
 from itertools import pairwise
@@ -17,8 +18,9 @@ from spdjax.storage import Record
 from spdjax.threads import parallel_map
 
 APPEARANCE, CHANGE, MEANS = range(3)
-WIDTHS = (192, 96)  # of the two BiMaps: change has fewer directions that are more than noise
-_SHIFT = 0.05  # added to the eigenvalues before the logarithm, as a share of their mean
+WIDTHS = (192, 128)  # of the two BiMaps: change has fewer directions that are more than noise
+_WHITENING = (0.25, 0.0)  # of each BiMap: 0.5 would whiten fully, which lifts the noise too
+_SHIFT = 0.15  # added to the eigenvalues before the logarithm, as a fraction of their mean
 _ROUNDING = 1e-3  # a centred view that is no longer than this holds nothing else
 
 
@@ -41,7 +43,7 @@ class Views(Record, tag="spdjax/Views"):
                 traces = np.trace(matrices, axis1=1, axis2=2).clip(min=1e-30)
                 total += matrices * (next(own) * np.array([1, moving]) / traces)[:, None, None]
         total = np.sum(share.gather(total), 0)
-        views = cls(list(map(_whitening, total, widths)), np.zeros(0, np.float32))
+        views = cls(list(map(_bimap, total, widths, _WHITENING)), np.zeros(0, np.float32))
         raw = share.collect(views._uncentred, rows)
         centres = []
         for span in views.spans:
@@ -91,10 +93,11 @@ class Views(Record, tag="spdjax/Views"):
         return z
 
 
-def _whitening(mean: Float[np.ndarray, "d d"], width: int) -> Float[np.ndarray, "d k"]:
-    """A with AᵀMA ∝ I, on the `width` main directions of M."""
+def _bimap(mean: Float[np.ndarray, "d d"], width: int, power: float) -> Float[np.ndarray, "d k"]:
+    """The mean matrix's `width` main directions, each divided by a power of its eigenvalue."""
     values, vectors = np.linalg.eigh(mean / (mean.trace() or 1))
-    return np.float32(vectors / np.sqrt(values.clip(min=1e-3 / len(mean))))[:, -width:].copy()
+    scaled = vectors / values.clip(min=1e-3 / len(mean)) ** power
+    return scaled[:, -width:].astype(np.float32)
 
 
 def _log_vector(x: Float[np.ndarray, "d d"], bimap: np.ndarray) -> Float[np.ndarray, " features"]:
