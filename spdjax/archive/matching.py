@@ -24,6 +24,7 @@ PASSAGE = 4  # windows, or about ten seconds
 _SHORTLIST = 256  # the windows, and the further sets, that a scan passes on
 _CENTRE_SAMPLE = 1024  # windows
 _MOST_MOMENTS = 3  # listed for one set, if it holds the query's footage several times
+_REPEAT = 0.6  # a set's further moment needs this share of its first one's margin as a copy
 _NEAR = 2.0  # seconds; copied moments that are no further apart are one
 
 
@@ -202,7 +203,9 @@ def _moments(copies: list[Hit]) -> list[Hit]:
         start, end = min(hit.start for hit in own), max(hit.end for hit in own)
         if all(start > other.end + _NEAR or other.start > end + _NEAR for other in kept):
             kept.append(own[0]._replace(start=start, end=end))
-    return kept[:_MOST_MOMENTS]
+    margins = [sketches.COPY - moment.distance for moment in kept]
+    clear = [m for m, own in zip(kept, margins, strict=True) if own >= _REPEAT * margins[0]]
+    return clear[:_MOST_MOMENTS]
 
 
 def _least(values: np.ndarray, count: int) -> Int[np.ndarray, " _"]:

@@ -52,7 +52,8 @@ def test_only_hits_that_line_up_are_joined():
     def hit(distance, start, origin):
         return matching.Hit(distance, 0, distance, 0, start, start + 10, origin)
 
-    hits = [hit(0.2, 50, 0), hit(0.3, 59, 8), hit(0.1, 66, 0), hit(0.4, 49, 0), hit(0.4, 200, 8)]
+    hits = [hit(0.2, 50, 0), hit(0.3, 59, 8), hit(0.1, 66, 0), hit(0.4, 49, 0)]
+    hits += [hit(0.3, 200, 8), hit(0.45, 300, 0)]  # a repeat, and a mere resemblance
     assert [(each.start, each.end) for each in matching.merged(hits)] == [(50, 69), (200, 210)]
 
 
