@@ -12,6 +12,7 @@ from spdjax.arguments import ACCELERATORS
 
 _NOT_SUITES = {
     "__main__",
+    "large_archive",
     "limits",
     "growth",
     "memory",

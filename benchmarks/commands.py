@@ -52,8 +52,8 @@ _JOBS = {
     "search": _Job(
         "a synthetic clip",
         "index clips/class0/0.mp4",
-        "answer = load('index').search(data.load('clips/class0/0.mp4'))[1][0].tolist()",
-        lambda record: [match["name"] for match in record["results"][0]["matches"]],
+        "answer = load('index').search(data.load('clips/class0/0.mp4'))[0][0].tolist()",
+        lambda record: [match["distance"] for match in record["results"][0]["matches"]],
     ),
     "classify": _Job(
         "a synthetic clip",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MODULES = """train data nn optim losses linalg geometry search codes distances metrics encoders
+MODULES = """train archive data nn optim losses linalg geometry search codes distances metrics encoders
 baselines estimators"""
 
 
