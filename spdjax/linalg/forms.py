@@ -71,7 +71,9 @@ def congruence(x: Symmetric, w: Float[ArrayLike, "... d k"]) -> Float[Array, "..
     if width(x) != w.shape[-2]:
         raise ValueError(f"a weight of shape {w.shape} does not fit matrices of width {width(x)}")
     if isinstance(x, Factored):
-        return gram(matmul(x.factor, w)) + x.shift[..., None, None] * gram(w)
+        # As a product, its gradient sums over the batch more quickly than a broadcast's does.
+        shifted = jnp.einsum("...,...ij->...ij", x.shift, gram(w), precision="highest")
+        return gram(matmul(x.factor, w)) + shifted
     return _congruence(x, w)
 
 
