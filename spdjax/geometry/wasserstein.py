@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from spdjax._meshes import varying_like
+from spdjax._meshes import varying_together
 from spdjax._rules import with_rule
 from spdjax.geometry.fixed_point import limit
 from spdjax.geometry.matrix_functions import sqrtm
@@ -115,6 +115,7 @@ def _polar(x: Matrix) -> Matrix:
 
 def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
+    x, v = varying_together(x, jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape)))
     values, u = eigh(lax.stop_gradient(x))
     sums = values[..., :, None] + values[..., None, :]
     weights = 1 / jnp.where(sums == 0, jnp.inf, sums)
@@ -124,5 +125,4 @@ def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
             return reweigh(u, weights, e)
         return matmul(u, matmul(weights * matmul(u.mT, matmul(e, u)), u.mT))
 
-    v = varying_like(jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape)), x)
     return lax.custom_linear_solve(lambda s: matmul(x, s) + matmul(s, x), v, solve, symmetric=True)

@@ -184,6 +184,7 @@ QUICK = {
     "mean, airm": [gradient_of_gradient, under_shard_map, on_explicit_mesh],
     "distance, airm": [hessian_product, under_shard_map, exported],
     "distance, wasserstein": [hessian_product],
+    "exp_map, wasserstein": [under_shard_map],
     "pairwise, stein": [in_forward_mode, exported],
     "log_map, logeuclid": [in_forward_mode],
 }
