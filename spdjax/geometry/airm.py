@@ -103,4 +103,5 @@ def _solve_hessian(
         return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), shares)
 
     size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # or the solver's squares could underflow
-    return size * cg(hessian, sym(b) / size, tol=tolerance, maxiter=_MOST_ROUNDS)[0]
+    zero = jnp.zeros_like(size)  # in JAX 0.12, the default `atol` fails under `shard_map`
+    return size * cg(hessian, sym(b) / size, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]
