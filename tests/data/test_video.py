@@ -130,3 +130,17 @@ def test_saved_frames_are_not_stepped_again(clip, tmp_path, features):
     np.savez(tmp_path / "saved.npz", frames=sets.frames, offsets=sets.offsets)
     assert sets.lengths.tolist() == [4]
     np.testing.assert_array_equal(data.load(tmp_path / "saved.npz", sets.preprocessing)[0], sets[0])
+
+
+def test_a_late_start_decodes_only_from_the_last_key_frame(write_video, tmp_path, monkeypatch):
+    frames = np.arange(200, dtype=np.uint8)[:, None, None] + np.zeros((32, 32), np.uint8)
+    write_video(path := tmp_path / "clip.mp4", frames, "libx264", g="20", sc_threshold="0")
+    decoded, decode = [], decoding.Decoder._decoded
+    monkeypatch.setattr(
+        decoding.Decoder, "_decoded", lambda d, p: decoded.append(p) or decode(d, p)
+    )
+    for number in range(140, 160, 3):  # at every distance from a key frame
+        decoded.clear()
+        with Video(path) as video:
+            assert next(video.at([number / 25])).time == pytest.approx(number / 25)
+        assert len(decoded) < 30

@@ -66,14 +66,14 @@ class Decoder:
             # The two fields of an interlaced frame may be two packets.
             exact = not self._by_decoding_time and self._codec.field_order <= 1
             packets = needed(packets, schedule, 0 if exact else 8 * self.period, skip)
-        for packet in itertools.chain(packets, [Packet(None, math.inf)]):
+        for place, packet in enumerate(itertools.chain(packets, [Packet(None, math.inf)])):
             for frame in self._decoded(packet):
                 if frame.time > due:
                     raise FalseStart
                 due = math.inf
                 yield frame
             if packet.data is None:
-                if due < math.inf:
+                if due < math.inf and (place or packet.time == math.inf):  # a seek may fall short
                     raise FalseStart
                 self._codec.flush_buffers()
                 due = packet.time
