@@ -47,7 +47,7 @@ def rows(data: Path, split: str, count: int, folder: Path) -> Iterator[Row]:
     yield from false_copies(archive, clips)
     stills = made.stills(clips, count, folder)
     found = [match.name for match in _firsts(archive, stills)]
-    yield "A still: the right source video first", _share(map(_same_source, stills, found)), ""
+    yield "A still: the right source video first", _percent(map(_same_source, stills, found)), ""
     yield excerpts(made.excerpts(clips, count, folder), folder)
     others = _sets(data / "ucf10" / "train") if split == "test" else []
     yield duplicates(
@@ -81,12 +81,12 @@ def copies(archive: Archive, edited: dict[str, list[Case]]) -> Iterator[Row]:
     found = [Path(match.name) for match in matches], peers.by_pdq([c.query for c in cases], clips)
     right = np.array(found, object) == np.array([case.original for case in cases], object)
     for kind, own in zip(edited, np.split(right, len(edited), 1), strict=True):
-        yield f"A {kind} copy: the right clip first", _share(own[0]), _share(own[1])
+        yield f"A {kind} copy: the right clip first", _percent(own[0]), _percent(own[1])
     title = f"All {len(cases)} copies, among {len(clips)} clips"
-    yield f"{title}: the right clip first", _share(right[0]), _share(right[1])
-    ours, theirs = (_share(map(_same_source, cases, each)) for each in found)
+    yield f"{title}: the right clip first", _percent(right[0]), _percent(right[1])
+    ours, theirs = (_percent(map(_same_source, cases, each)) for each in found)
     yield f"{title}: the right source video first", ours, theirs
-    yield f"{title}: marked as a copy", _share(match.copy for match in matches), ""
+    yield f"{title}: marked as a copy", _percent(match.copy for match in matches), ""
 
 
 def false_copies(archive: Archive, clips: list[Path]) -> Iterator[Row]:
@@ -101,7 +101,7 @@ def false_copies(archive: Archive, clips: list[Path]) -> Iterator[Row]:
             )
             for each in answers
         )
-        yield f"Clips that have other footage of {kind} marked as a copy", _share(wrong), ""
+        yield f"Clips that have other footage of {kind} marked as a copy", _percent(wrong), ""
 
 
 def excerpts(cases: list[Case], folder: Path) -> Row:
@@ -111,7 +111,7 @@ def excerpts(cases: list[Case], folder: Path) -> Row:
         Path(match.name) == case.original and abs((match.start or 0) - case.start) <= _NEAR
         for case, match in zip(cases, _firsts(archive, cases), strict=True)
     )
-    return "A 3-second excerpt: the right reel, and its start within 2 s", _share(right), ""
+    return "A 3-second excerpt: the right reel, and its start within 2 s", _percent(right), ""
 
 
 def duplicates(clips: list[Path], edited: dict[str, list[Case]], folder: Path) -> Row:
@@ -124,7 +124,9 @@ def duplicates(clips: list[Path], edited: dict[str, list[Case]], folder: Path) -
     groups = ([Path(match.name) for match in group] for group in archive.duplicates())
     found = {frozenset(pair) for group in groups for pair in itertools.combinations(group, 2)}
     true = set(map(frozenset, chosen.items()))
-    figures = f"{_share(pair in true for pair in found)}; {_share(pair in found for pair in true)}"
+    figures = (
+        f"{_percent(pair in true for pair in found)}; {_percent(pair in found for pair in true)}"
+    )
     return f"`duplicates` among {len(archive)} clips: precision; recall", figures, ""
 
 
@@ -138,7 +140,7 @@ def _class_scores(orders: np.ndarray, queries: Sequence[Path], sets: Sequence[Pa
             ranks = np.arange(len(ranked))[None]
             precisions.append(metrics.mean_average_precision(ranks, [label], ranked))
             firsts.append(ranked[0] == label)
-    return f"{_share(precisions)}; {_share(firsts)}"
+    return f"{_percent(precisions)}; {_percent(firsts)}"
 
 
 def _origin(path: Path) -> str:
@@ -157,7 +159,7 @@ def _same_source(case: Case, found: str | Path) -> bool:
     return source(found) == source(case.original)
 
 
-def _share(values: Iterable[float]) -> str:
+def _percent(values: Iterable[float]) -> str:
     return f"{100 * np.mean(list(values)):.1f}"
 
 

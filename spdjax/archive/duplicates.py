@@ -20,7 +20,7 @@ from spdjax.threads import slices
 _PROBES = 5  # passages of each set
 _NEIGHBOURS = 16  # windows of other sets that are checked for each passage
 _BATCH = 64  # sets
-_LEAST_SHARE = 0.3  # of the longer set's length, or a compilation would join all that it quotes
+_LEAST_FRACTION = 0.3  # of the longer set's length, or a compilation would join all that it quotes
 
 
 def groups(catalogue: Catalogue, progress: bool) -> list[list[Match]]:
@@ -64,7 +64,7 @@ def _links(matcher: Matcher, progress: bool) -> Iterator[tuple[int, int]]:
                 finds.update({(number, hit.set) for hit in hits})
         for (number, other), count in finds.items():
             shorter, longer = sorted(_length(_span(matcher, n)) for n in (number, other))
-            if 2 * count > tries[number] and shorter >= _LEAST_SHARE * longer:
+            if 2 * count > tries[number] and shorter >= _LEAST_FRACTION * longer:
                 yield number, other
 
 

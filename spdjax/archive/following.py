@@ -71,9 +71,9 @@ def follow(
 
     (plan, before), run = planned(found), Run(file, building, note, progress)
     if team:
-        for share in team.shares(file.path, prepare):
+        for shard in team.shards(file.path, prepare):
             file.replace = False
-            run.index(planned(found[share])[0].unread)
+            run.index(planned(found[shard])[0].unread)
     else:
         if plan.kept or plan.gone:
             prepare()

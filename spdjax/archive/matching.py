@@ -24,7 +24,7 @@ PASSAGE = 4  # windows, or about ten seconds
 _SHORTLIST = 256  # the windows, and the further sets, that a scan passes on
 _CENTRE_SAMPLE = 1024  # windows
 _MOST_MOMENTS = 3  # listed for one set, if it holds the query's footage several times
-_REPEAT = 0.6  # a set's further moment needs this share of its first one's margin as a copy
+_REPEAT = 0.6  # a set's further moment needs this fraction of its first one's margin as a copy
 _NEAR = 2.0  # seconds; copied moments that are no further apart are one
 
 

@@ -13,8 +13,8 @@ from spdjax import processes
 class Team:
     """The processes of `jax.distributed`, which all see the archive and its files at one path.
 
-    Each process holds a file lock while it reads its share. It then takes each of the other locks
-    in turn, and reads what is left of that share. A lock dies with its process, so the survivors
+    Each process holds a file lock while it reads its shard. It then takes each of the other locks
+    in turn, and reads what is left of that shard. A lock dies with its process, so the survivors
     finish the work of one that is killed.
 
     Args:
@@ -25,11 +25,11 @@ class Team:
     def __init__(self, leave: bool = False) -> None:
         self.rank, self.size, self._leave = jax.process_index(), jax.process_count(), leave
 
-    def shares(self, archive: Path, prepare: Callable[[], None]) -> Iterator[slice]:
-        """Have process 0 `prepare` the archive. Then yield each share, while holding its lock."""
+    def shards(self, archive: Path, prepare: Callable[[], None]) -> Iterator[slice]:
+        """Have process 0 `prepare` the archive. Then yield each shard, while holding its lock."""
         from filelock import FileLock
 
-        folder = archive.with_name(f".{archive.name}.shares")
+        folder = archive.with_name(f".{archive.name}.shards")
         with FileLock(folder / str(self.rank)):
             _meet()
             if self.rank == 0:

@@ -50,14 +50,14 @@ def distance(sameness: np.ndarray, likeness: np.ndarray) -> np.ndarray:
 
 
 def _agreement(ours: UInt8[np.ndarray, "... n"], theirs: UInt8[np.ndarray, "... n"]) -> np.ndarray:
-    """The share of bits that are equal, less the share that differ."""
+    """The fraction of bits that are equal, less the fraction that differ."""
     differing = np.bitwise_count(ours.view(np.uint64) ^ theirs.view(np.uint64))
     return 1 - differing.sum(-1, np.int32) / (4 * ours.shape[-1])
 
 
 def _trails(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best agreement of the trails, and by how many frames the query's is then shifted."""
-    shifts, scores = np.arange(-HOP, HOP + 1), []
+    shifts, scores = range(-HOP, HOP + 1), []
     for shift in shifts:
         own = np.arange(max(-shift, 0), min(FRAMES - shift, FRAMES))
         agreements = _agreement(
@@ -72,7 +72,7 @@ def _trails(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarra
         scores.append(
             (agreements * paired).sum(-1) / np.sqrt(np.maximum(paired.sum(-1) * possible, 1))
         )
-    return np.max(scores, 0), shifts[np.argmax(scores, 0)]
+    return np.max(scores, 0), np.argmax(scores, 0) - HOP
 
 
 def _plain_sameness(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

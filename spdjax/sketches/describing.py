@@ -33,7 +33,7 @@ ROUNDED = np.dtype(
 
 _LOOK_FOCUS, _TRAIL_FOCUS = 0.4, 0.6
 _LOOK_RIDGE, _CHANGE_RIDGE = 6, 15  # in mean eigenvalues
-_NOISE, _MOVING = 0.01, 0.03  # steps' mean square, as a share of the tokens' variance
+_NOISE, _MOVING = 0.01, 0.03  # steps' mean square, as a fraction of the tokens' variance
 _LARGE_STEP = 0.2  # the same, for brisk action. A step far above this and its neighbours is a cut.
 _USUAL_INTERVAL = 0.5  # seconds
 
@@ -89,9 +89,9 @@ def _change(frames: Window) -> tuple[Float[np.ndarray, "d d"], float]:
     squares = [np.square(step).sum(-1, keepdims=True) for step in steps]
     sizes = np.array([square.mean() for square in squares]) / max(np.mean(variances), 1e-12)
     capped = np.minimum(sizes, max(_LARGE_STEP, 1.5 * np.median(sizes)))
-    shares = np.float32(capped / np.maximum(sizes, 1e-12))
+    scales = (capped / np.maximum(sizes, 1e-12)).astype(np.float32)
     rows = [
-        x * np.sqrt(square) * share for x, square, share in zip(steps, squares, shares, strict=True)
+        x * np.sqrt(square) * scale for x, square, scale in zip(steps, squares, scales, strict=True)
     ]
     return _gram(rows), float(capped.mean())
 

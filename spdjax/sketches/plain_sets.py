@@ -15,7 +15,7 @@ from spdjax.threads import slices
 _MOST_LOOK, _MOST_CHANGE = 256, 1024  # values
 _FRAMES = 16  # stand for a set in its look
 _BATCH_VALUES = 2**24
-_PIXEL_TOLERANCE, _EXACT = 0.004, 1e-8  # squared distances, as shares of the squared lengths
+_PIXEL_TOLERANCE, _EXACT = 0.004, 1e-8  # squared distances, as fractions of the squared lengths
 
 
 def of_sets(sets: data.Sets, features: Float[np.ndarray, "n _"] | None = None) -> np.ndarray:

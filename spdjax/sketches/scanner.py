@@ -44,7 +44,8 @@ class Scanner(Record, tag="spdjax/Scanner"):
         rows = np.resize(
             inputs, (1 << (max(len(inputs), 2 * bits) - 1).bit_length(), inputs.shape[1])
         )
-        rows += _JITTER * unit(np.random.default_rng(seed).standard_normal(rows.shape, np.float32))
+        noise = np.random.default_rng(seed).standard_normal(rows.shape, np.float32)
+        rows += _JITTER * unit(np.asarray(noise))
         directions = np.asarray(ITQ.fit(jax.random.key(seed), rows, bits).weights)
         rounded = np.rint(127 * directions / np.abs(directions).max()).astype(np.int8)
         return blank.replace(directions=rounded)
