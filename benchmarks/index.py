@@ -1,4 +1,4 @@
-"""Packing codes, and filling, saving and loading an index, on random codes."""
+"""Filling, saving and loading an index, on random codes."""
 
 import os
 import tempfile
@@ -12,33 +12,16 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from benchmarks.timing import Options, Row, compare
-from spdjax import Index, codes
+from spdjax import Index
 
 
 def rows(options: Options) -> Iterator[Row]:
     rng = np.random.default_rng(0)
-    for count, bits in [(100_000, 64), (4097, 37)][: 1 if options.quick else 2]:
-        yield from _packing(rng.standard_normal((count, bits), np.float32))
     database = rng.integers(0, 256, (10**6, 8), np.uint8)
     for count, size in [(10**6, 10**6), (4097, 1)][: 1 if options.quick else 2]:
         yield _adding(database[:count], size)
     with tempfile.TemporaryDirectory() as folder:
         yield from _files(database, Path(folder))
-
-
-def _packing(values: np.ndarray) -> Iterator[Row]:
-    count, bits = values.shape
-    pack = partial(np.packbits, axis=1, bitorder="little")
-    flags, packed = values >= 0, pack(values >= 0)
-    unpack = partial(np.unpackbits, packed, 1, bits, "little")
-    signs: dict[str, Any] = {"NumPy": lambda: pack(values >= 0)}
-    signs["Faiss"] = partial(faiss.IndexLSH(bits, bits, False, False).sa_encode, values)
-    for name, ours, peers in [
-        ("from_signs", partial(codes.from_signs, values), signs),
-        ("pack", partial(codes.pack, flags), {"NumPy": partial(pack, flags)}),
-        ("unpack", partial(codes.unpack, packed, bits), {"NumPy": unpack}),
-    ]:
-        yield compare(f"`codes.{name}`, {count:,} × {bits} random bits", ours, peers, _equal)
 
 
 def _adding(database: np.ndarray, size: int) -> Row:

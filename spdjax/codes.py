@@ -1,4 +1,4 @@
-"""Binary codes as bytes, low bit first: byte for byte what Faiss uses.
+"""Binary codes packed into bytes, low bit first, exactly as Faiss packs them.
 
 NumPy arrays stay on the host, and JAX arrays stay on their device or under `jit`.
 """
@@ -19,14 +19,7 @@ def pack(bits: Shaped[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
         with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
             _check_bits(np.asarray(bits))
         bits = bits > 0
-    if isinstance(bits, Array):
-        return jnp.packbits(bits, axis=-1, bitorder="little")
-    *batch, count = bits.shape
-    if count % 8:
-        bits, given = np.zeros((*batch, count + -count % 8), bool), bits
-        bits[..., :count] = given
-    # NumPy packs one long row many times sooner than short ones, and unpacks it sooner too.
-    return np.packbits(bits, bitorder="little").reshape(*batch, bits.shape[-1] // 8)
+    return _namespace(bits).packbits(bits, axis=-1, bitorder="little")
 
 
 def from_signs(values: Real[ArrayLike, "*batch bits"]) -> UInt8[Any, "*batch bytes"]:
@@ -44,8 +37,7 @@ def unpack(
     codes = as_bytes(codes)
     if bits is not None and not 0 <= bits <= 8 * codes.shape[-1]:
         raise ValueError(f"codes of {codes.shape[-1]} bytes do not hold {bits} bits")
-    flat = _namespace(codes).unpackbits(codes, bitorder="little").view(bool)
-    return flat.reshape(*codes.shape[:-1], 8 * codes.shape[-1])[..., :bits]
+    return _namespace(codes).unpackbits(codes, axis=-1, bitorder="little").view(bool)[..., :bits]
 
 
 def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch bytes"]:
@@ -59,8 +51,8 @@ def as_bytes(codes: Shaped[ArrayLike, "*batch words"]) -> UInt8[Any, "*batch byt
 def as_rows(codes: Shaped[ArrayLike, "rows *words"]) -> UInt8[Any, "rows bytes"]:
     """Several packed codes as uint8.
 
-    A list of integers, or a vector of int64 or uint64, has one 64-bit code in each. A negative
-    number stands for its two's complement, which is how databases store such a code.
+    A list of integers, or a vector of int64 or uint64, holds one 64-bit code per number. A
+    negative number stands for its two's complement, which is how databases store such a code.
     """
     words = _as_words(codes)
     return as_bytes(words[:, None] if words.ndim == 1 and words.dtype.itemsize == 8 else words)

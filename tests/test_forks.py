@@ -35,7 +35,7 @@ early = in_a_fork("model.predict(sets)")
 assert early == [model.predict(sets).tolist()]
 
 key, on_device = jax.random.key(0), jax.numpy.asarray(x)
-on_the_host = ["fitted['ITQ'].encode(x)", "spdjax.Index.from_codes([5, 6]).search([6], 2)"]
+on_the_host = ["spdjax.Index.from_codes([5, 6]).search([6], 2)"]
 assert in_a_fork(*on_the_host) == list(map(attempt, on_the_host))
 in_jax = [
     "model.predict(sets)",
@@ -46,6 +46,7 @@ in_jax = [
     "spdjax.encoders.LSH.fit(key, x)",
     "fitted['PQ'].encode(x)",
     "fitted['PQ'].decode(np.zeros((1, 1), np.uint8))",
+    "fitted['ITQ'].encode(x)",
     "fitted['ITQ'].encode(on_device)",
     "spdjax.search.top_k(index.codes, index.codes, 1)",
 ]

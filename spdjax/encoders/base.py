@@ -1,6 +1,6 @@
 """What the encoders share: `encode` and `query`, around one formula on centred rows."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from jaxtyping import Array, Float, Float32, UInt8
 
@@ -15,15 +15,13 @@ class VectorEncoder(Record):
 
     mean: Float[Any, " columns"]
 
-    _in_numpy: ClassVar[bool] = False  # whether `_codes` takes NumPy's arrays too
-
     @property
     def bits(self) -> int:
         raise NotImplementedError
 
     def encode(self, x: Vectors) -> UInt8[Any, "rows bytes"]:
         """The packed code of each row."""
-        return map_centred(type(self)._codes, self, x, self._in_numpy)
+        return map_centred(type(self)._codes, self, x)
 
     def query(self, x: Vectors) -> Queries:
         """The rows as queries, which know their distance to codes."""
@@ -37,8 +35,6 @@ class Projections(VectorEncoder):
     """One bit for each column of `weights`: by default, the sign of the projection on it."""
 
     weights: Float32[Array, "columns bits"]
-
-    _in_numpy = True
 
     @property
     def bits(self) -> int:

@@ -13,7 +13,6 @@ from spdjax import codes, forks
 from spdjax.devices import aligned
 from spdjax.encoders.base import VectorEncoder
 from spdjax.encoders.rows import (
-    CACHED,
     THREADS,
     Centred,
     Vectors,
@@ -27,6 +26,7 @@ from spdjax.threads import parallel_map, slices
 
 MAX_ROWS = 2**16
 MAX_VALUES = 2**28  # 1 GiB of float32
+CACHED = 2**17  # values that are handled at a time, so that they stay in a core's cache
 PROBES = 64  # rows that show the scale of each column
 
 P = ParamSpec("P")

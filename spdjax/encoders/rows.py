@@ -12,14 +12,12 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Float32, Real
 
 from spdjax import devices, forks
-from spdjax.linalg import lapack
 from spdjax.threads import CORES, parallel_map, slices
 
 Vectors = Real[ArrayLike, "rows columns"]
 Centred = Float32[Array, "rows columns"]
 
-CACHED = 2**17  # values that stay in a core's own cache, with room for what is made of them
-THREADS = min(CORES, 8)  # each holds a batch; more would only wait for memory
+THREADS = min(CORES, 8)  # each thread holds a batch, and more of them would only wait for memory
 
 
 def as_vectors(x: Any) -> Any:
@@ -44,7 +42,7 @@ def as_vectors(x: Any) -> Any:
 
 
 def require_finite(finite: Bool[ArrayLike, " rows"], start: int = 0) -> None:
-    """Name the first row that is not `finite`, counting from `start`."""
+    """Raise an error that names the first row that is not `finite`, counting from `start`."""
     if not (finite := np.asarray(finite)).all():
         raise ValueError(
             f"row {start + finite.argmin()} holds NaN, infinity or a value too large for float32: "
@@ -52,19 +50,19 @@ def require_finite(finite: Bool[ArrayLike, " rows"], start: int = 0) -> None:
         )
 
 
-def batch_rows(columns: int, values: int = 2**20) -> int:
-    """A power of two, for batches of up to so many `values` where the rows are narrow enough."""
-    return min(max(1 << (values // columns).bit_length() >> 1, 128), 4096)
+def batch_rows(columns: int) -> int:
+    """The rows in a batch: a power of two from 128 to 4,096, for about a million values."""
+    return min(max(1 << (2**20 // columns).bit_length() >> 1, 128), 4096)
 
 
 def centre(x: np.ndarray, mean: Float[np.ndarray, " columns"], out: np.ndarray) -> np.ndarray:
-    """x − mean, in `out`. Wide types are rounded after the subtraction, not before."""
+    """Write x − mean to `out`. Types wider than float32 are rounded after the subtraction."""
     with np.errstate(over="ignore"):
         return np.subtract(x, mean.astype(np.promote_types(x.dtype, np.float32)), out=out)
 
 
 def in_tiles(fn: Callable[[Array], Any], x: Array, size: int) -> Any:
-    """`fn(x)` for a function of single rows, computed `size` rows at a time."""
+    """Compute `fn(x)` at most `size` rows at a time. `fn` must treat each row on its own."""
     if len(x) <= size:
         return fn(x)
     count = -(-len(x) // size)
@@ -74,13 +72,8 @@ def in_tiles(fn: Callable[[Array], Any], x: Array, size: int) -> Any:
     return jax.tree.map(lambda t: jnp.concat([lax.collapse(t[:-1], 0, 2), t[-1, overlap:]]), tiles)
 
 
-def map_centred(
-    fn: Callable[[Any, Any], Any], model: Any, x: Vectors, in_numpy: bool = False
-) -> Any:
-    """`fn(model, x − model.mean)` in batches. NumPy in gives NumPy out, except under `jit`.
-
-    `in_numpy` says that `fn` also runs on NumPy's arrays, which a CPU does without compiling.
-    """
+def map_centred(fn: Callable[[Any, Any], Any], model: Any, x: Vectors) -> Any:
+    """Compute `fn(model, x − model.mean)` in batches. Outside `jit`, NumPy in gives NumPy out."""
     vectors = as_vectors(x)
     if vectors.shape[1] != model.mean.shape[0]:
         raise ValueError(
@@ -89,8 +82,7 @@ def map_centred(
         )
     if isinstance(vectors, np.ndarray):
         with suppress(jax.errors.TracerArrayConversionError):
-            on_host = in_numpy and devices.on_cpu()
-            return (_in_numpy if on_host else _through_device)(fn, model, vectors)
+            return _through_device(fn, model, vectors)
     forks.require_jax()
     result, finite = _on_device(fn, model, vectors)
     with suppress(jax.errors.TracerArrayConversionError):  # traced values cannot be checked
@@ -114,44 +106,21 @@ def _apply(fn: Callable, model: Any, x: Centred) -> Array:
         return fn(model, x)
 
 
-def _in_numpy(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
-    model = jax.tree.map(np.asarray, model)
-
-    def batch(some: slice) -> np.ndarray:
-        rows = x[some]
-        centred = centre(rows, model.mean, np.empty(rows.shape, np.float32))
-        return fn(model, _checked(centred, some.start))
-
-    return _joined(batch, len(x), batch_rows(x.shape[1], 2 * CACHED))
-
-
 def _through_device(fn: Callable, model: Any, x: np.ndarray) -> np.ndarray:
-    """Batches have few sizes, so that little is compiled."""
+    """Centre each batch on the host, and pad it to one of a few sizes, so that little compiles."""
     mean, size, device = np.asarray(model.mean), batch_rows(x.shape[1]), devices.current()
+    size = next((n for n in (1, 16, 64, 256, 1024) if len(x) <= n < size), size)
     if len(x) > size:
         model = jax.device_put(model)
-        np.asarray(model.mean)  # raises under `jit`, before a tracer can reach another thread
+        np.asarray(model.mean)  # this raises under `jit`, before a tracer can reach another thread
 
     def batch(some: slice) -> np.ndarray:
-        rows = x[some]
-        padded = next((n for n in (1, 16, 64, 256, 1024) if len(rows) <= n < size), size)
-        centred = devices.aligned((padded, x.shape[1]))
-        _checked(centre(rows, mean, centred[: len(rows)]), some.start)
-        centred[len(rows) :] = 0
-        with jax.default_device(device):  # the setting is each thread's own
-            return np.asarray(_apply(fn, model, centred))[: len(rows)]
+        rows, padded = x[some], devices.aligned((size, x.shape[1]))
+        centred = centre(rows, mean, padded[: len(rows)])
+        padded[len(rows) :] = 0
+        with np.errstate(over="ignore", invalid="ignore"):
+            require_finite(np.isfinite(np.vecdot(centred, centred)), some.start)
+        with jax.default_device(device):  # each thread has its own default device
+            return np.asarray(_apply(fn, model, padded))[: len(rows)]
 
-    return _joined(batch, len(x), size)
-
-
-def _checked(centred: np.ndarray, start: int) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        require_finite(np.isfinite(np.vecdot(centred, centred)), start)
-    return centred
-
-
-def _joined(batch: Callable[[slice], np.ndarray], count: int, size: int) -> np.ndarray:
-    if count <= size:
-        return np.array(batch(slice(0, count)))
-    with lapack.single_threaded():
-        return np.concatenate(parallel_map(batch, slices(count, size), THREADS))
+    return np.concatenate(parallel_map(batch, slices(len(x), size) or [slice(0, 0)], THREADS))

@@ -49,7 +49,7 @@ class SKLSH(Projections, tag="spdjax/SKLSH"):
         return SKLSH(train.mean, weights, phases, thresholds), Rounds()
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
-        return projections.__array_namespace__().cos(projections + self.phases) + self.thresholds
+        return jnp.cos(projections + self.phases) + self.thresholds
 
 
 @partial(jax.jit, static_argnums=1)

@@ -29,7 +29,7 @@ class SpectralHashing(Projections, tag="spdjax/SpectralHashing"):
         return SpectralHashing(train.mean, weights, phases), Rounds()
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
-        return projections.__array_namespace__().cos(projections + self.phases)
+        return jnp.cos(projections + self.phases)
 
 
 @partial(jax.jit, static_argnums=2)

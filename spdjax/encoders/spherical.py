@@ -21,7 +21,6 @@ from spdjax.threads import parallel_map, slices
 
 SAMPLE = 10_000
 START_POINTS = 10
-SMALL_SPHERE = 1e-3  # a squared radius over its pivot's squared norm, below which digits cancel
 MEAN_TOLERANCE, DEVIATION_TOLERANCE = 0.10, 0.15  # of a quarter of the rows
 
 
@@ -31,8 +30,6 @@ class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
     pivots: Float32[Array, "bits columns"]
     radii: Float32[Array, " bits"]
     plain_hamming: bool = struct.field(pytree_node=False)  # else the spherical Hamming distance
-
-    _in_numpy = True
 
     @property
     def bits(self) -> int:
@@ -71,15 +68,7 @@ class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
         return (Hamming if self.plain_hamming else SphericalHamming)(self.encode(x))
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
-        limits = self.radii**2
-        if isinstance(x, np.ndarray):
-            norms = np.vecdot(self.pivots, self.pivots)
-            margins = x @ self.pivots.T + (limits - norms) / 2
-            inside = margins >= np.vecdot(x, x)[:, None] / 2
-            for bit in np.flatnonzero(limits < SMALL_SPHERE * norms):
-                inside[:, bit] = np.square(x - self.pivots[bit]).sum(1) <= limits[bit]
-            return codes.pack(inside)
-        return codes.pack(accurate_squared_distances(x, self.pivots) <= limits)
+        return codes.pack(accurate_squared_distances(x, self.pivots) <= self.radii**2)
 
 
 @partial(jax.jit, static_argnums=2)
