@@ -6,15 +6,18 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Protocol, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax import lax
 from jaxtyping import Array, Float32, Int32, Real, UInt, UInt8
 
-from spdjax.codes import as_bytes, as_rows
+from spdjax.codes import as_rows
 
-Words = Sequence[UInt[Any, "#queries runs run"]]  # of some codes: each first word, and so on
+# Some codes, as one array for each word. The rows are cut into runs, which may differ by query.
+Words = Sequence[UInt[Any, "#queries runs run"]]
+
+TABLE_BYTES = 2**23  # the most bytes that one call of a formula compares, over all its queries
 
 
 class Queries(Protocol):
@@ -35,23 +38,36 @@ class Encoder(Protocol):
 
 
 class Scannable(struct.PyTreeNode):
-    """Queries in one array, with what the fast scans need to know of their distance.
+    """The base of the built-in queries, which keep everything in one array with a row for each.
 
-    `to` is the plain formula. `between` is the same one in the form that the scans use.
+    A subclass writes its distance once, in `between`, and NumPy and JAX both evaluate that formula.
     """
 
-    kernel: ClassVar[str | None] = None  # the distance's name in `search.instructions`
+    kernel: ClassVar[str | None] = None  # the name of the CPU kernel that gives the same distance
     entry_shape: ClassVar[tuple[int, ...]] = ()  # of what a query holds for each byte of a code
-    cost: ClassVar[int] = 1  # of one byte, in bytes compared by Hamming distance
+    cost: ClassVar[int] = 1  # the time to compare one byte, relative to the Hamming distance
+
+    def between(self, words: Words) -> Real[Any, "queries runs run"]:
+        """The formula: the distances to codes that `in_words` has cut into words."""
+        raise NotImplementedError
+
+    def to(self, codes: UInt8[Any, "rows bytes"]) -> Real[Array, "queries rows"]:
+        """The distance from each query to each code, as a JAX array."""
+        return _to(self.canonical(), as_rows(codes))
+
+    def table(self, codes: UInt8[Any, "rows bytes"]) -> Real[Any, "queries rows"]:
+        """The same as `to` for checked input. It is computed in NumPy if `codes` are NumPy's."""
+        queries, words = self.in_words(codes)
+        return queries.between([word[None, None] for word in words.T])[:, 0]
 
     @property
     def entries(self) -> Any:
-        """The array, with one row for each query."""
+        """The array that holds the queries."""
         raise NotImplementedError
 
     @property
-    def far(self) -> np.number:
-        """A distance beyond every real one, of their type."""
+    def upper_bound(self) -> np.number:
+        """A number that is greater than every distance, and has the distances' type."""
         return np.float32(np.inf)
 
     def holding(self, entries: Any) -> Self:
@@ -59,22 +75,20 @@ class Scannable(struct.PyTreeNode):
         return type(self)(entries)  # type: ignore[call-arg]
 
     def part(self, which: slice | np.ndarray) -> Self:
+        """Some of the queries."""
         return self.holding(self.entries[which])
 
     def canonical(self) -> Self:
-        """With entries of the type that the scans read."""
+        """The same queries, with entries of the type that the formula reads."""
         return self
 
     def in_words(self, codes: UInt8[Any, "rows bytes"]) -> tuple[Self, UInt[Any, "rows words"]]:
-        """Both sides in the widest words that suit them."""
+        """The queries and the codes, both in the widest words that the formula can read."""
         return self, codes
 
-    def to(self, codes: UInt8[Any, "rows bytes"]) -> Real[Any, "queries rows"]:
-        raise NotImplementedError
-
-    def between(self, words: Words) -> Real[Any, "queries runs run"]:
-        """The distances to runs of codes, in NumPy or in JAX."""
-        raise NotImplementedError
+    def rows_at_once(self, width: int) -> int:
+        """How many codes of `width` bytes to give to `table` at a time, to bound its memory."""
+        return max(TABLE_BYTES // max(len(self.entries) * width, 1), 1)
 
 
 class _Bits(Scannable):
@@ -97,14 +111,8 @@ class _Bits(Scannable):
 
         return self.holding(widen(self.codes)), widen(codes)
 
-    def _count(self, join: Any, codes: UInt8[Any, "rows bytes"]) -> Int32[Array, "queries rows"]:
-        """The bits set in `join(query, code)`."""
-        codes = as_rows(codes)
-        queries = (as_rows if codes.shape[-1] == 8 else as_bytes)(self.codes)[..., None, :]
-        joined = join(queries, _matching(codes, queries.shape[-1]))
-        return lax.population_count(joined).sum(-1, dtype=jnp.int32)
-
-    def _count_words(self, join: Any, words: Words) -> Int32[Any, "queries runs run"]:
+    def _count(self, join: Any, words: Words) -> Int32[Any, "queries runs run"]:
+        """The number of bits that are set in `join(query, code)`."""
         xp = words[0].__array_namespace__()
         joined = (join(self.codes[:, w, None, None], word) for w, word in enumerate(words))
         return _total(xp.bitwise_count(bits).astype(np.int32) for bits in joined)
@@ -113,29 +121,24 @@ class _Bits(Scannable):
 class Hamming(_Bits):
     """The number of bits that differ."""
 
-    kernel = "Hamming"
-
-    @property
-    def far(self) -> np.number:
-        return np.int32(8 * self.codes.shape[1] * self.codes.itemsize + 1)
-
-    def to(self, codes: UInt8[Any, "rows bytes"]) -> Int32[Array, "queries rows"]:
-        return self._count(jnp.bitwise_xor, codes)
+    kernel = "hamming"
 
     def between(self, words: Words) -> Int32[Any, "queries runs run"]:
-        return self._count_words(operator.xor, words)
+        return self._count(operator.xor, words)
+
+    @property
+    def upper_bound(self) -> np.number:
+        return np.int32(8 * self.codes.shape[1] * self.codes.itemsize + 1)
 
 
 class SphericalHamming(_Bits):
-    """The bits that differ, over 0.1 plus the bits set in both (Heo et al. 2012)."""
+    """The bits that differ, divided by 0.1 plus the bits that both set (Heo et al. 2012)."""
 
-    kernel = "SphericalHamming"
-
-    def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Array, "queries rows"]:
-        return _ratio(self._count(jnp.bitwise_xor, codes), self._count(jnp.bitwise_and, codes))
+    kernel = "spherical_hamming"
 
     def between(self, words: Words) -> Float32[Any, "queries runs run"]:
-        return _ratio(*(self._count_words(join, words) for join in (operator.xor, operator.and_)))
+        differing, common = self._count(operator.xor, words), self._count(operator.and_, words)
+        return differing.astype(np.float32) / (common.astype(np.float32) + 0.1)
 
 
 class Lookup(Scannable):
@@ -143,7 +146,10 @@ class Lookup(Scannable):
 
     tables: Float32[Any, "queries bytes 256"]
 
-    kernel, entry_shape, cost = "Lookup", (256,), 8
+    kernel, entry_shape, cost = "lookup", (256,), 8
+
+    def between(self, words: Words) -> Float32[Any, "queries runs run"]:
+        return _total(self._look_up(m, byte) for m, byte in enumerate(words))
 
     @property
     def entries(self) -> Any:
@@ -153,16 +159,8 @@ class Lookup(Scannable):
         tables = self.tables if isinstance(self.tables, Array) else np.asarray(self.tables)
         return self.holding(tables.astype(np.float32, copy=False))
 
-    def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Array, "queries rows"]:
-        tables = jnp.asarray(self.tables, jnp.float32)
-        columns = _matching(as_rows(codes), tables.shape[-2]).T
-        return _total(tables[..., m, byte] for m, byte in enumerate(columns))
-
-    def between(self, words: Words) -> Float32[Any, "queries runs run"]:
-        return _total(self._look_up(m, byte) for m, byte in enumerate(words))
-
     def _look_up(self, m: int, byte: Any) -> Any:
-        """`tables[query, m, byte]`, by one flat index, which XLA fuses into the scan."""
+        """`tables[query, m, byte]`. With one flat index, XLA fuses the look-up into the scan."""
         tables = self.tables
         query = tables.__array_namespace__().arange(len(tables))[:, None, None]
         places = query * (tables.shape[1] * 256) + m * 256 + byte.astype(query.dtype)
@@ -171,16 +169,18 @@ class Lookup(Scannable):
         return tables.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+@jax.jit
+def _to(queries: Scannable, codes: UInt8[Array, "rows bytes"]) -> Real[Array, "*queries rows"]:
+    """`queries.table(codes)`, for queries with any number of leading axes, or none."""
+    entries, each = queries.entries, codes.shape[1:] + queries.entry_shape
+    if codes.ndim != 2:
+        raise ValueError(f"codes must have shape (rows, bytes), not {codes.shape}")
+    if (width := entries.shape[-len(each)]) != codes.shape[1]:
+        raise ValueError(f"the queries are for codes of {width} bytes, not {codes.shape[1]}")
+    table = queries.holding(entries.reshape(-1, *each)).table(codes)
+    return table.reshape(*entries.shape[: -len(each)], len(codes))
+
+
 def _total(terms: Iterable[Any]) -> Any:
-    """The sum from first to last, so that every scan rounds alike."""
+    """The sum from first to last. The kernels add in the same order, so they round alike."""
     return functools.reduce(operator.add, terms)
-
-
-def _ratio(differing: Any, shared: Any) -> Any:
-    return differing.astype(np.float32) / (shared.astype(np.float32) + 0.1)
-
-
-def _matching(codes: UInt8[Any, "rows bytes"], width: int) -> UInt8[Any, "rows bytes"]:
-    if codes.shape[-1] != width:
-        raise ValueError(f"the queries are for codes of {width} bytes, not {codes.shape[-1]}")
-    return codes

@@ -22,6 +22,14 @@ def test_every_form_of_bits_gives_one_distance(form):
     assert Hamming(a).to(b).item() == 4
 
 
+def test_a_query_needs_no_leading_axis_but_must_match_the_codes(rng):
+    codes = rng.integers(0, 256, (4, 3), np.uint8)
+    np.testing.assert_array_equal(Hamming(codes[1]).to(codes), Hamming(codes).to(codes)[1])
+    assert Hamming(codes[:0]).to(codes).shape == Hamming(codes).to(codes[:0]).shape[::-1] == (0, 4)
+    with pytest.raises(ValueError, match="codes of 2 bytes, not 3"):
+        Hamming(codes[:, :2]).to(codes)
+
+
 def test_uint64_codes_stay_whole():
     assert Hamming(np.array([[0]], np.uint64)).to(np.array([[1 << 40]], np.uint64)).item() == 1
 
@@ -30,6 +38,14 @@ def test_spherical_hamming():
     a = pack([[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 0, 0]])
     b = pack([[1, 0, 1, 0], [0, 0, 1, 1], [0, 0, 0, 0]])
     np.testing.assert_allclose(np.diag(SphericalHamming(a).to(b)), [2 / 1.1, 40, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 5, 8, 12])
+def test_spherical_hamming_matches_counting_the_bits(rng, width):
+    a, b = (rng.integers(0, 256, (n, width), np.uint8) for n in (3, 7))
+    x, y = unpack(a)[:, None], unpack(b)
+    expected = (x != y).sum(-1) / ((x & y).sum(-1) + 0.1)
+    np.testing.assert_allclose(SphericalHamming(a).to(b), expected, rtol=1e-6)
 
 
 def test_lookup_sums_one_entry_for_each_byte(rng):

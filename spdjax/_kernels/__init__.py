@@ -6,6 +6,8 @@ does not import Numba.
 """
 
 from spdjax._kernels.dispatch import exportable, in_lanes, on_cpu, with_kernel
+from spdjax._kernels.nearest import nearest_centroids
+from spdjax._kernels.scan import with_scan
 from spdjax._kernels.switch import attempt, available, cached, portable, usable
 
 __all__ = [
@@ -14,8 +16,10 @@ __all__ = [
     "cached",
     "exportable",
     "in_lanes",
+    "nearest_centroids",
     "on_cpu",
     "portable",
     "usable",
     "with_kernel",
+    "with_scan",
 ]

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, Int32
 
-from spdjax._kernels import attempt, available, lanes
+from spdjax._kernels import nearest_centroids
 from spdjax.linalg import matmul
 from spdjax.linalg.squares import accurate_squared_distances
 
@@ -23,7 +23,6 @@ Cells = Int32[Array, "rows blocks"]
 TILE = 2048
 RARE = 0.12  # of the median centroid's rows
 SETTLE = 0.7  # from this share of the way on, only unused centroids are moved
-KERNEL_WIDTH = 256  # of a block. Beyond it, the product outweighs what the kernel saves
 
 
 class Clusters(NamedTuple):
@@ -77,22 +76,12 @@ def one_pass(
 
 def assign(x: Blocks, centroids: Centroids) -> Cells:
     """The nearest centroid to each row, in each block."""
-    norms = jnp.square(centroids).sum(2)
+    return nearest_centroids(_nearest, x, centroids)
 
-    def by_product() -> Cells:
-        squares = jax.vmap(accurate_squared_distances, (1, 0))(x, centroids)
-        return lax.argmin(squares, 2, jnp.int32).T
 
-    def by_kernel() -> Cells:
-        weights = jnp.concat([-2 * centroids, norms[..., None]], axis=2).astype(x.dtype)
-        inputs, like = lax.stop_gradient([x, weights]), jax.eval_shape(lambda x: x[..., 0], x)
-        sizes = -(-len(x) // (2 * lanes.WIDTH)), *x.shape, norms.shape[1]
-        (cells,) = lanes.call("centroids:nearest", inputs, [like], *sizes)
-        return cells.astype(jnp.int32)
-
-    if not available() or x.shape[2] > KERNEL_WIDTH or norms.shape[1] % 4:
-        return by_product()
-    return lax.platform_dependent(cpu=partial(attempt, by_kernel, by_product), default=by_product)
+def _nearest(x: Blocks, centroids: Centroids) -> Cells:
+    squares = jax.vmap(accurate_squared_distances, (1, 0))(x, centroids)
+    return lax.argmin(squares, 2, jnp.int32).T
 
 
 def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:

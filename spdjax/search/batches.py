@@ -1,4 +1,4 @@
-"""Users' queries, encoded and checked in batches small enough to bound the work area."""
+"""Users' queries, encoded and checked in batches small enough to bound the memory in use."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,12 +10,12 @@ from spdjax.distances import Encoder, Scannable
 from spdjax.search.queries import as_queries, is_queries
 from spdjax.threads import slices
 
-TABLE_BYTES = 2**26  # that the queries encoded at a time would take as look-up tables
-RESULTS = 2**21  # neighbours sought at a time
+TABLE_BYTES = 2**26  # the most that one batch of queries may take, if they become look-up tables
+RESULTS = 2**21  # the most neighbours that one batch may ask for
 
 
 def batches(encoder: Encoder | None, items: Any, width: int, k: int) -> Iterator[Scannable]:
-    """At least one batch. Only arrays are cut up before encoding: other items are passed on."""
+    """Yield at least one batch. Arrays are encoded in pieces, and other items all at once."""
     chunks: Iterable[Any] = [items]
     if encoder is not None and isinstance(items, np.ndarray | jax.Array) and items.ndim > 1:
         size = max(TABLE_BYTES // (128 * encoder.bits), 1)

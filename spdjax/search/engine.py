@@ -17,50 +17,51 @@ from spdjax.storage import PathLike
 
 
 class Engine:
-    """Searches this process's share of the codes, and merges in the other processes' results."""
+    """Searches this process's shard of the codes, and merges in the other processes' results."""
 
     def __init__(self, mesh: Mesh | None, device_bytes: int | None) -> None:
         self.mesh, self.device_bytes = mesh, device_bytes
-        self.shares = 1 if mesh is None else len({x.process_index for x in mesh.devices.flat})
-        if self.shares > 1 and self.shares != jax.process_count():
+        self.shards = 1 if mesh is None else len({x.process_index for x in mesh.devices.flat})
+        if self.shards > 1 and self.shards != jax.process_count():
             raise ValueError(
-                f"the mesh spans {self.shares} of {jax.process_count()} processes: give it devices "
+                f"the mesh spans {self.shards} of {jax.process_count()} processes: give it devices "
                 "of one process, or of all"
             )
-        self.share = jax.process_index() if self.shares > 1 else 0
+        self.shard = jax.process_index() if self.shards > 1 else 0
         self._resident: Resident | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.mesh, self.device_bytes)  # a copy leaves the devices' codes behind
+        return Engine, (self.mesh, self.device_bytes)  # a copy omits the codes on the devices
 
     def gather(self, array: np.ndarray) -> list[np.ndarray]:
-        """The `array` of each process that holds a share."""
-        return processes.gather(array) if self.shares > 1 else [array]
+        """Collect `array` from every process that holds a shard."""
+        return processes.gather(array) if self.shards > 1 else [array]
 
     def own_file(self, path: PathLike) -> PathLike | None:
-        """The file of this process's share, or None if `path` names one file for all."""
-        if self.shares == 1:
+        """The file of this process's shard, or None if `path` names one file for all."""
+        if self.shards == 1:
             return path
-        own = os.fspath(path).replace("{process}", f"{self.share}-of-{self.shares}")
+        own = os.fspath(path).replace("{process}", f"{self.shard}-of-{self.shards}")
         return None if own == os.fspath(path) else own
 
     def search(
         self, codes: np.ndarray, values: np.ndarray, allowed: Any, queries: Scannable, k: int
     ) -> Found:
-        """Distances and `values` of the `k` nearest allowed rows, or of all if they are fewer."""
+        """The distances and `values` of the `k` nearest allowed rows, or of all if fewer."""
         if codes.shape[1]:
             check_match(queries, codes)
         count = len(queries.entries)
         mine = int(min(k, len(codes) if allowed is None else np.count_nonzero(allowed)))
         if mine and count:
-            distances, rows = (x[:, :mine] for x in self._search_share(queries, codes, k, allowed))
+            distances, rows = (x[:, :mine] for x in self._search_shard(queries, codes, k, allowed))
         else:
-            distances, rows = (np.zeros((count, mine), t) for t in (queries.far.dtype, np.int64))
+            distances = np.zeros((count, mine), queries.upper_bound.dtype)
+            rows = np.zeros((count, mine), np.int64)
         found = distances, np.asarray(values)[rows]
-        shares = zip(*map(self.gather, found), strict=True)
-        return merge([share for share in shares if share[0].size] or [found], k)
+        shards = zip(*map(self.gather, found), strict=True)
+        return merge([shard for shard in shards if shard[0].size] or [found], k)
 
-    def _search_share(self, queries: Scannable, codes: np.ndarray, k: int, allowed: Any) -> Found:
+    def _search_shard(self, queries: Scannable, codes: np.ndarray, k: int, allowed: Any) -> Found:
         if self.mesh is None and devices.on_cpu():
             return host.search(queries, np.asarray(codes), k, allowed)
         forks.require_jax()

@@ -1,4 +1,4 @@
-"""An index's file: read with its damage refused, and written without undoing others' work."""
+"""Reading and writing an index. Damage is refused, and no write undoes another writer's work."""
 
 import importlib
 from pathlib import Path
@@ -30,11 +30,11 @@ class Files:
     def own(self, path: storage.PathLike) -> Path:
         """The file to which this process saves."""
         if (own := self._engine.own_file(path)) is None:
-            raise ValueError(f"each process saves its own share: put {{process}} in {path}")
+            raise ValueError(f"each process saves its own shard: put {{process}} in {path}")
         return Path(own).resolve()
 
     def read(self, path: storage.PathLike, mmap: bool) -> tuple[Any, Items, int]:
-        """The encoder, this process's share of the items, and the next default id."""
+        """The encoder, this process's shard of the items, and the next default id."""
         engine, own = self._engine, self._engine.own_file(path)
         self._read = {Path(own or path).resolve(): storage.version(own or path)}
         if storage.is_archive(own or path):
@@ -45,8 +45,8 @@ class Files:
             saved, contents = storage.load_unchecked(own or path, SavedIndex)
             contents.check_all(but=saved.columns.values())
             check = contents.check
-        shares, share = (engine.shares, engine.share) if own is None else (1, 0)
-        columns = {name: np.array_split(x, shares)[share] for name, x in saved.columns.items()}
+        shards, shard = (engine.shards, engine.shard) if own is None else (1, 0)
+        columns = {name: np.array_split(x, shards)[shard] for name, x in saved.columns.items()}
         items = Items(columns, check=check)
         if mmap:
             return saved.encoder, items, saved.next_id
@@ -62,7 +62,7 @@ class Files:
                     f"{path} has changed since this index was loaded from it, and is left as it "
                     "is: save under another name, or make the change inside Index.editing"
                 )
-            if read and own.exists() and storage.is_archive(own):  # so it keeps its moments
+            if read and own.exists() and storage.is_archive(own):  # it must stay an archive
                 _archive(own)._write_back(saved.columns)
             else:
                 saved.save(own)

@@ -29,8 +29,8 @@ class Index:
     """Exact search among items, ordered by distance and then by insertion.
 
     Without an `encoder`, items and queries are packed codes. Queries may always be an object with
-    a `to`, as in `spdjax.distances`.
-    `allowed` limits a search to some ids, or to a bool mask over the rows.
+    a `to` method, as in `spdjax.distances`. Every search takes `allowed`, which limits it to some
+    ids, or to the rows where a bool mask is true.
 
     With a `mesh`, the codes are split over its devices. If it spans processes, each holds only the
     items that it adds, and all make the same calls with the same queries. A device keeps up to
@@ -70,7 +70,7 @@ class Index:
 
     @property
     def codes(self) -> np.ndarray:
-        """The packed codes in insertion order: read-only, like `ids` and `labels`."""
+        """The packed codes in insertion order. They are read-only, as are `ids` and `labels`."""
         return self._items.view("codes")
 
     @property
@@ -84,7 +84,8 @@ class Index:
     def add(self, items: Any, ids: Any = None, labels: Any = None) -> None:
         """Encode and add `items`. Ids are integers or strings, and by default count up.
 
-        A model also takes paths. The sets there have their names as ids, and their own labels.
+        If the encoder is a trained model, `items` may be paths. The sets that are found there
+        bring their own labels, and their names serve as ids.
         """
         if are_paths(items) and (read := getattr(self.encoder, "read", None)):
             items = read(items)
@@ -103,7 +104,7 @@ class Index:
             wanted = "bytes" if self.encoder is None else width
             raise ValueError(f"codes must have shape (items, {wanted}), not {codes.shape}")
         with _CHANGING:
-            start = self._next_id + int(sum(engine.gather(np.array(len(codes)))[: engine.share]))
+            start = self._next_id + int(sum(engine.gather(np.array(len(codes)))[: engine.shard]))
             ids = as_ids(np.arange(start, start + len(codes)) if ids is None else ids)
             new = {"codes": codes, "ids": ids}
             if labels is not None:
@@ -119,13 +120,13 @@ class Index:
             return before - len(self)
 
     def search(self, queries: Any, k: int = 10, *, allowed: Any = None) -> Found:
-        """`(distances, ids)` of each query's `k` nearest items. Short results end in id -1."""
+        """The `(distances, ids)` of each query's `k` nearest items. Short results end in id -1."""
         return neighbours.padded(self._nearest(queries, k, allowed, "ids"), k)
 
     def radius_search(
         self, queries: Any, radius: float, *, allowed: Any = None
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """`(distances, ids)`, each with one array a query, of all items at `radius` or nearer."""
+        """The `(distances, ids)` of all items at `radius` or nearer, with an array per query."""
         if np.isnan(radius):
             raise ValueError("radius must be a number, not NaN")
         search, found = self._searcher(allowed, "ids"), []
@@ -153,8 +154,8 @@ class Index:
     ) -> Found:
         """The `k` best of each query's `shortlist` nearest items, by a finer distance.
 
-        `finer(queries, ids)` gives the distance to each of a (queries, shortlist) array of ids,
-        none of which is padding.
+        `finer(queries, ids)` receives a (queries, shortlist) array of ids, which never holds
+        padding, and returns the distance to each.
         """
         require_positive(k=k)
         coarse, ids = self._nearest(queries, max(shortlist, k), allowed, "ids")
@@ -162,8 +163,8 @@ class Index:
         return neighbours.padded(neighbours.reordered(ids, distances, k), k)
 
     def distances(self, queries: Any) -> DistanceMatrix:
-        """All (queries, items) distances, computed as they are read: the input of the metrics."""
-        if self._engine.shares > 1:
+        """All (queries, items) distances, for the metrics. They are computed as they are read."""
+        if self._engine.shards > 1:
             raise ValueError("no process holds every item of this index: load it without a mesh")
         if not len(self):
             raise ValueError("the index is empty: add items first")
@@ -173,7 +174,7 @@ class Index:
         """Write the encoder, codes, ids and labels, atomically.
 
         If the index was loaded from `path` and another writer has saved there since, this is an
-        error, because it would undo their work. Several processes each write their own share, to
+        error, because it would undo their work. Several processes each write their own shard, to
         a `path` that holds `{process}`.
         """
         with storage.locked(self._files.own(path)):  # so that threads save their states in order
@@ -186,7 +187,7 @@ class Index:
         """Read a saved index. `options` are those of `Index`.
 
         With `mmap` the items stay on disk, and are checked for damage when they are first used.
-        Several processes each read their own `{process}` file, or their share of a whole one.
+        Several processes each read their own `{process}` file, or their shard of a whole one.
         """
         return cls(**options)._restore(path, mmap)
 
@@ -209,7 +210,7 @@ class Index:
         return self
 
     def _searcher(self, allowed: Any, column: str) -> Callable[[Scannable, int], Found]:
-        """A search of the items as they are now, which answers with their `column`."""
+        """A function that searches the items as they are now, and answers with their `column`."""
         items = self._items
         codes, values = items.columns["codes"], items.columns[column]
         return functools.partial(self._engine.search, codes, values, items.mask(allowed))
@@ -220,4 +221,4 @@ class Index:
         return join(search(batch, k) for batch in batches(self.encoder, queries, self._width, k))
 
 
-SavedIndex._opens_as = Index
+SavedIndex._opens_as = Index  # so that `spdjax.load` opens a saved index as an `Index`

@@ -1,4 +1,4 @@
-"""The rows of an index: codes, ids and labels."""
+"""The items of an index: their codes, ids and labels."""
 
 import os
 from collections.abc import Callable, Iterable, Set
@@ -10,7 +10,7 @@ Columns = dict[str, np.ndarray]
 
 
 class Items:
-    """Columns of equal length. A change makes a new catalog, so searches under way are safe.
+    """Columns of equal length. A change makes a new object, so searches under way are safe.
 
     Columns that are mapped from a file come with a `check` for damage, which runs on first use.
     """
@@ -44,7 +44,7 @@ class Items:
         return view
 
     def extended(self, new: Columns) -> "Items":
-        """With more rows, in constant amortised time each."""
+        """These items followed by the `new` ones. Spare room makes small additions cheap."""
         count, start = len(new["codes"]), len(self)
         for name, column in new.items():
             if len(column) != count:
@@ -66,7 +66,7 @@ class Items:
                 buffer[:start] = self.columns[name]
             buffer[start:end] = column
             buffers[name] = buffer
-        self._buffers = self.columns  # the room is now the new catalog's
+        self._buffers = self.columns  # the spare room now belongs to the new object
         return Items({name: buffer[:end] for name, buffer in buffers.items()}, buffers)
 
     def without(self, ids: Any) -> "Items":
@@ -90,7 +90,7 @@ class Items:
 
     def _among(self, ids: Any) -> np.ndarray:
         ids = list(ids) if isinstance(ids, Set) else ids
-        if getattr(ids, "dtype", None) == np.dtype(object):  # string ids, as a search pads them
+        if getattr(ids, "dtype", None) == np.dtype(object):  # a search pads string ids with -1
             ids = ids[ids != -1]
         ids = as_ids(ids)
         if not (len(ids) and len(self)):
@@ -121,7 +121,7 @@ def as_ids(ids: Any) -> np.ndarray:
 
 
 def as_column(values: Any, name: str) -> np.ndarray:
-    """An array of numbers or of strings, paths included. NumPy would turn a mix into strings."""
+    """An array of numbers or of strings. Paths count as strings, and a mix is refused."""
     array = np.asarray(values)
     if array.dtype.kind in "OT" or (array.dtype.kind == "U" and not hasattr(values, "dtype")):
         items = np.asarray(values, object).ravel().tolist()

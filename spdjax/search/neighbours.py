@@ -1,4 +1,4 @@
-"""What is made of lists of nearest neighbours: radius search, votes and finer rankings."""
+"""Answers that are built on the k nearest neighbours: radius search, votes and re-ranking."""
 
 from collections.abc import Callable
 
@@ -11,13 +11,13 @@ from spdjax.search.queries import padding
 from spdjax.search.selection import Found, take
 from spdjax.threads import slices
 
-FIRST_TRY, GROWTH = 128, 16  # of the k in a radius search
+FIRST_TRY, GROWTH = 128, 16  # a radius search starts at this k, and multiplies it by this
 
 
 def within(
     search: Callable[[Scannable, int], Found], queries: Scannable, radius: float, k: int = FIRST_TRY
 ) -> list[Found]:
-    """Each query's items up to `radius`: its top k, with k raised until that reaches past."""
+    """Each query's items up to `radius`. It searches with a larger k until it passes the radius."""
     distances, ids = search(queries, k)
     counts = (distances <= radius).sum(-1)
     found = [(distances[q, :n].copy(), ids[q, :n].copy()) for q, n in enumerate(counts)]
@@ -32,7 +32,7 @@ def within(
 def vote(labels: np.ndarray) -> np.ndarray:
     """The commonest label in each row and, of equally common ones, the first."""
     _, ballots = np.unique(labels, return_inverse=True)
-    ballots += labels.size * np.arange(len(labels))[:, None]  # each row counts its own
+    ballots += labels.size * np.arange(len(labels))[:, None]  # so that each row is counted apart
     _, ballots, votes = np.unique(ballots, return_inverse=True, return_counts=True)
     return take(labels, votes[ballots].argmax(-1, keepdims=True))[:, 0]
 
@@ -51,7 +51,7 @@ def reordered(ids: np.ndarray, distances: ArrayLike, k: int) -> Found:
 
 
 def padded(found: Found, k: int) -> Found:
-    """`k` results for each query. String ids become objects, so that -1 can stand among them."""
+    """Pad to `k` results per query. String ids become objects, so that -1 can stand among them."""
     distances, ids = found
     ids = ids.astype(object) if ids.dtype.kind == "U" else ids
     if short := k - ids.shape[1]:

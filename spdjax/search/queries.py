@@ -8,21 +8,20 @@ import numpy as np
 from flax import struct
 from jaxtyping import Float32, Int, UInt8
 
+from spdjax import distances
 from spdjax.distances import Hamming, Scannable
 
-TABLE_BYTES = 2**23  # pairs of a query and a code's byte that a user's formula is given at a time
 
-
-class ByFormula(Scannable):
-    """Queries of a user's own type, which has no scan. They are searched through their `to`.
+class OwnQueries(Scannable):
+    """Queries of a user's own type, which are searched through their `to`.
 
     Only that type knows which of its arrays have a row for each query, so it is never cut up.
-    Rows of its result are `chosen` instead.
+    A part of the queries computes the whole table, and keeps its `chosen` rows.
     """
 
     chosen: Int[Any, " queries"]
     queries: Any
-    count: int = struct.field(pytree_node=False)  # of all the queries
+    count: int = struct.field(pytree_node=False)  # of all the queries, chosen or not
 
     @property
     def entries(self) -> Any:
@@ -32,9 +31,9 @@ class ByFormula(Scannable):
         return self.replace(chosen=entries)
 
     def rows_at_once(self, width: int) -> int:
-        return max(TABLE_BYTES // max(self.count * width, 1), 1)
+        return max(distances.TABLE_BYTES // max(self.count * width, 1), 1)
 
-    def to(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Any, "queries rows"]:
+    def table(self, codes: UInt8[Any, "rows bytes"]) -> Float32[Any, "queries rows"]:
         """Infinity is kept for padding, so it becomes the largest finite distance."""
         xp = jnp if isinstance(codes, jax.Array) else np
         table = xp.asarray(self.queries.to(codes), np.float32)
@@ -52,7 +51,7 @@ def as_queries(queries: Any, width: int) -> Scannable:
     """The queries, for codes of `width` bytes. Bare codes are searched by Hamming distance."""
     if not is_queries(queries):
         return Hamming(queries).canonical()
-    if "between" in vars(type(queries)):  # not inherited, since a subclass may change the distance
+    if vars(type(queries)).get("kernel"):  # a subclass may change the distance, so it inherits none
         return queries.canonical()
     shape = np.shape(queries.to(np.zeros((1, width), np.uint8)))
     if shape[1:] != (1,):
@@ -60,7 +59,7 @@ def as_queries(queries: Any, width: int) -> Scannable:
             f"{type(queries).__name__}.to must give distances of shape (queries, codes), but gives "
             f"{shape} for one code"
         )
-    return ByFormula(np.arange(shape[0]), queries, shape[0])
+    return OwnQueries(np.arange(shape[0]), queries, shape[0])
 
 
 def check_match(queries: Scannable, codes: UInt8[Any, "rows bytes"]) -> None:
@@ -73,5 +72,5 @@ def check_match(queries: Scannable, codes: UInt8[Any, "rows bytes"]) -> None:
 
 
 def padding(dtype: Any) -> float:
-    """The distance that comes with id -1, as in Faiss."""
+    """The distance that goes with id -1 at the end of a short result, as in Faiss."""
     return np.inf if np.dtype(dtype).kind == "f" else np.iinfo(dtype).max

@@ -10,10 +10,10 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from spdjax.distances import Scannable
 from spdjax.search.scan import checked_top_k
 from spdjax.search.selection import Found, merge
-from spdjax.threads import slices
+from spdjax.threads import ahead, slices
 
 BLOCK_BYTES = 2**27  # of codes that one device searches at a time
-MIN_ROWS = 2**10  # of a shard
+MIN_ROWS = 2**10  # smaller shards are padded to this many rows
 ROWS = PartitionSpec("rows")
 
 
@@ -36,25 +36,26 @@ class Resident:
         """The `k` nearest allowed rows, followed by padding if they are fewer."""
         count = len(queries.entries)
         padded = self._put(queries.entries, _bucket(count), PartitionSpec())
-        queries, pending = queries.holding(padded), []
-        best: list[Found] = []
-        for block in slices(len(self.codes), self.block_rows):
+        queries = queries.holding(padded)
+
+        def start(block: slice) -> tuple[Found, range]:
             codes, mask = self._block(block)
             if allowed is not None:
                 mask = self._put(allowed[block], len(codes))
             shard = len(codes) // len(self.devices)
-            starts = range(block.start, block.start + len(codes), shard)
-            pending.append((search_shards(self.mesh, queries, codes, min(k, shard), mask), starts))
-            # A block is sent while the one before it is searched.
-            while len(pending) > (block.stop < len(self.codes)):
-                found, starts = pending.pop(0)
-                shards = zip(*jax.device_get(found), starts, strict=True)
-                parts = [(d[:count], rows[:count] + np.int64(start)) for d, rows, start in shards]
-                best = [merge(best + parts, k)]
+            firsts = range(block.start, block.start + len(codes), shard)
+            return search_shards(self.mesh, queries, codes, min(k, shard), mask), firsts
+
+        best: list[Found] = []
+        # Each block is sent to the devices while the one before it is being searched.
+        for found, firsts in ahead(map(start, slices(len(self.codes), self.block_rows))):
+            shards = zip(*jax.device_get(found), firsts, strict=True)
+            parts = [(d[:count], rows[:count] + np.int64(first)) for d, rows, first in shards]
+            best = [merge(best + parts, k)]
         return best[0]
 
     def _block(self, block: slice) -> tuple[jax.Array, jax.Array]:
-        """Its padded codes, and which of them are real."""
+        """The block's padded codes on the devices, and a mask of the rows that are real."""
         if block.start in self.kept:
             return self.kept[block.start]
         codes, shards = self.codes[block], len(self.devices)
@@ -84,6 +85,6 @@ def search_shards(
 
 
 def _bucket(count: int) -> int:
-    """A little more than `count`, from few enough sizes that compilations are rare."""
+    """Round `count` up to one of a few sizes, so that compilations are rare."""
     step = 1 << max(count.bit_length() - (3 if count > 2**12 else 0), 0)
     return count if count.bit_count() == 1 else count + -count % step

@@ -1,8 +1,9 @@
 """The selection algorithm, written once for NumPy and JAX.
 
-Sorting is what costs, so its input is shrunk first, exactly: take the least distance in each run of
-rows, keep the k best runs, and score those alone again. Each kept run holds a row that precedes
-every row of a dropped run, so the k nearest rows are all in kept runs, ties included.
+Sorting costs more than computing distances, so as little as possible is sorted. The rows are cut
+into runs, and a scan keeps only the least distance in each run. The k best runs are then scored
+again, and only their rows are sorted. Each kept run holds a row that ranks before every row of a
+dropped run, so the kept runs contain the k nearest rows, ties included.
 """
 
 import math
@@ -17,7 +18,6 @@ from jaxtyping import Array, Int, Real
 Found = tuple[Real[Any, "queries k"], Int[Any, "queries k"]]  # distances and rows
 
 MAX_FUSED_RUN = 32  # XLA splits longer reductions, and then stores every distance
-FEW = 2**13  # whole numbers that one radix sort orders sooner than several passes sift them
 
 
 class Scan(Protocol):
@@ -54,7 +54,7 @@ def run_length(rows: int, k: int) -> int:
 
 
 def merge(parts: Sequence[Found], k: int) -> Found:
-    """The `k` nearest of the results for consecutive parts of a database."""
+    """Combine the results for consecutive parts of a database into the `k` nearest of all."""
     if len(parts) == 1 and parts[0][0].shape[1] <= k:
         return parts[0]
     distances, rows = (np.concatenate(column, axis=1) for column in zip(*parts, strict=True))
@@ -63,7 +63,7 @@ def merge(parts: Sequence[Found], k: int) -> Found:
 
 
 def join(batches: Iterable[Found]) -> Found:
-    """The results for consecutive batches of queries, grown in place so as not to be held twice."""
+    """Stack the results for batches of queries. The arrays grow in place, to save memory."""
     batches = iter(batches)
     distances, rows = (np.require(column, requirements=["C", "O"]) for column in next(batches))
     for batch in batches:
@@ -75,13 +75,11 @@ def join(batches: Iterable[Found]) -> Found:
 
 def take(values: Any, places: Int[Any, "queries k"]) -> Any:
     """`values[q, places[q]]` for each query."""
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        return values.take(places + values.shape[1] * np.arange(len(places))[:, None])
     return values[np.arange(len(places), dtype=np.int32)[:, None], places]
 
 
 def smallest(values: Real[Any, "queries n"], k: int) -> Found:
-    """The `k` least values in each row with their places, by value and then place."""
+    """The `k` least values in each row and their places, ordered by value and then by place."""
     if isinstance(values, np.ndarray):
         return _smallest_on_host(values, k)
     floats = values.astype(jnp.float32)  # the one type for which `lax.top_k` is fast
@@ -95,35 +93,21 @@ def smallest(values: Real[Any, "queries n"], k: int) -> Found:
 
 
 def _smallest_on_host(values: np.ndarray, k: int) -> Found:
-    """NumPy's `top_k`: each value and its place become one integer key, and the keys are sorted."""
-    if values.size <= FEW and values.dtype.kind == "i" and values.max() < 2**15:
-        places = values.astype(np.int16).argsort(kind="stable")[:, :k]
-        return take(values, places), places
-    count, width = values.shape
-    shift = width.bit_length()
-    ordered = values.view(np.int32)  # which orders floats too, unless they are negative
+    """Pack each value with its place into one integer key, so that ties need no stable sort."""
+    shift = values.shape[1].bit_length()
+    ordered = values.view(np.int32)  # the bits of floats are in order too, unless they are negative
     if values.dtype.kind == "f" and ordered.min() < 0:
         ordered = np.where(ordered < 0, -(ordered & 0x7FFFFFFF), ordered)
     narrow = values.dtype.kind == "i" and values.max() < 1 << (31 - shift)
     keys = np.left_shift(ordered, shift, dtype=np.int32 if narrow else np.int64)
-    keys |= np.arange(width, dtype=keys.dtype)
-    groups = 3 * k | 127
-    if width > 4 * groups:  # sort only the keys up to the k-th least of some groups' minima
-        minima = keys[:, : width - width % groups].reshape(count, -1, groups).min(1)
-        minima.partition(k - 1)
-        kept = np.flatnonzero(keys <= minima[:, k - 1, None])
-        sizes = np.bincount(kept // width)
-        few = np.full((count, sizes.max()), np.iinfo(keys.dtype).max, keys.dtype)
-        few[np.arange(few.shape[1]) < sizes[:, None]] = keys.ravel()[kept]
-        keys = few
-    keys.sort()
-    keys = keys[:, :k].copy()
-    places = keys & ((1 << shift) - 1)
-    return keys >> shift if narrow else take(values, places), places
+    keys |= np.arange(values.shape[1], dtype=keys.dtype)
+    keys.partition(k - 1)
+    places = np.sort(keys[:, :k]) & ((1 << shift) - 1)
+    return take(values, places), places
 
 
 class _Stored(NamedTuple):
-    """A scan of distances that are already known, so that the algorithm can shrink them in turn."""
+    """A `Scan` of values that are already known, so that `nearest` can select among them too."""
 
     values: Real[Array, "queries n"]
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh
 
+from spdjax._kernels import scan
 from spdjax.distances import Lookup
-from spdjax.search import host
 
 
 @pytest.fixture
@@ -54,4 +54,4 @@ def mesh():
 @pytest.fixture(autouse=True)
 def numpy_scan(monkeypatch):
     """Searches use NumPy unless they are large, so that only `test_host` compiles kernels."""
-    monkeypatch.setattr(host, "WORTH_KERNELS", 2**27)
+    monkeypatch.setattr(scan, "WORTH_KERNELS", 2**27)

@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import spdjax
+from spdjax._kernels import scan
+from spdjax._kernels.scan import compiled as kernels
 from spdjax.distances import Hamming, Lookup, SphericalHamming
-from spdjax.search import Index, batches, host, kernels, rounding, top_k
+from spdjax.search import Index, batches, host, top_k
 
 
 @pytest.fixture(autouse=True)
@@ -24,8 +26,8 @@ def on_cpu():
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(host, "WORTH_KERNELS", 0)
-    monkeypatch.setattr(host, "THREADED", 0)
+    monkeypatch.setattr(scan, "WORTH_KERNELS", 0)
+    monkeypatch.setattr(scan, "WORTH_THREADS", 0)
     monkeypatch.setattr(kernels, "THREADS", 3)
 
 
@@ -58,8 +60,8 @@ def test_kernels_equal_the_plain_formula(rng, compiled, problem, check, kind, wi
 def test_rounded_tables_are_trusted_only_where_they_decide(
     rng, monkeypatch, compiled, check, change, rounds
 ):
-    plain = Mock(wraps=rounding.nearest)
-    monkeypatch.setattr(rounding, "nearest", plain)
+    plain = Mock(wraps=host.nearest)
+    monkeypatch.setattr(host, "nearest", plain)
     queries = Lookup(change(rng.normal(size=(20, 3, 256)).astype(np.float32)))
     codes = rng.integers(0, 256, (20_001, 3), np.uint8)
     codes[-100:] = codes[:100]
@@ -75,7 +77,7 @@ def test_kernels_equal_top_k(compiled, problem):
 @pytest.mark.parametrize("kind", [Hamming, SphericalHamming, Lookup])
 def test_numpy_equals_the_plain_formula_in_small_blocks(monkeypatch, problem, check, kind):
     monkeypatch.setattr(host, "BLOCK_BYTES", 16 * 70)
-    monkeypatch.setattr(host, "WORK", 150)
+    monkeypatch.setattr("spdjax.distances.TABLE_BYTES", 900)
     queries, codes = problem(kind, 5, 300, 6)
     allowed = np.arange(300) > 135
     check(Index.from_codes(codes).search(queries, 9, allowed=allowed), queries, codes, 9, allowed)

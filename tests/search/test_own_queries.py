@@ -8,7 +8,7 @@ from flax import struct
 
 from spdjax.codes import unpack
 from spdjax.distances import Hamming
-from spdjax.search import Index, batches, queries, top_k
+from spdjax.search import Index, batches, top_k
 
 
 class Weighted(struct.PyTreeNode):
@@ -32,7 +32,7 @@ def codes(rng):
 @pytest.fixture(params=["weighted", "subclass"])
 def own(request, monkeypatch, codes):
     """There are as many queries as weights, and they are searched in many blocks and batches."""
-    monkeypatch.setattr(queries, "TABLE_BYTES", 2**12)
+    monkeypatch.setattr("spdjax.distances.TABLE_BYTES", 2**12)
     monkeypatch.setattr(batches, "RESULTS", 30)
     weights = np.arange(16, dtype=np.float32)
     return Weighted(weights, codes[:16]) if request.param == "weighted" else Farthest(codes[:16])

@@ -52,7 +52,7 @@ def work(address, process):
     np.testing.assert_equal(index.radius_search(QUERIES, 0), whole.radius_search(QUERIES, 0))
 
     named = Index.from_codes(CODES[mine], NAMES[mine].tolist(), mesh=mesh)
-    with pytest.raises(ValueError, match="its own share"):
+    with pytest.raises(ValueError, match="its own shard"):
         named.save("named")
     named.save("named.{process}")
     same(Index.load("named.{process}", mesh=mesh), Index.from_codes(CODES, NAMES))

@@ -9,15 +9,15 @@ from spdjax._kernels.lanes.packing import gather, scratch, starts
 from spdjax._kernels.lanes.products import plus
 from spdjax._kernels.lanes.vectors import any_lane, as_lanes, routine, where
 
-# Below this share of a row's squared norm, rounding in the product can outweigh a squared distance.
+# A squared distance below this fraction of the row's squared norm may be mostly rounding error.
 DOUBTFUL = 2.0**-14
-# The product's choice stands unless another centroid is clearly nearer. A near tie then gives the
-# same code as in any saved index.
+# Such a row is checked by differences. Its first choice stands unless another centroid is clearly
+# nearer, so that the check never changes the code of a near tie.
 HEAD_START = 0.95
 
 
 def nearest(buffers: Any, sizes: Any, part: int) -> None:
-    """The places (n, blocks) of the least (x, 1)·w, for 32 rows a part.
+    """For each row and block, write the index of the w with the least (x, 1)·w. A part is 32 rows.
 
     The rows x are (n, blocks, width), and w is (blocks, count, width + 1) with 4 dividing `count`.
     With w = (−2c, ‖c‖²), that is the nearest centroid c.
@@ -48,7 +48,7 @@ def nearest(buffers: Any, sizes: Any, part: int) -> None:
 
 @routine
 def _confirmed(best: Any, row: Any, weights: Any, first: int, count: int) -> Any:
-    """The place in `best`, found again from differences in lanes where too many digits cancel."""
+    """The place in `best`. Where too many digits have cancelled, differences find it again."""
     score, place = best
     norm = zero = row[0] * 0
     for i in range(len(row)):

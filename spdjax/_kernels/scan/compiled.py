@@ -1,20 +1,22 @@
-"""The innermost scan of the CPU, compiled by Numba on first use and cached on disk.
+"""The loops of the scan, which Numba compiles on first use and caches on disk.
 
 The kernels release the GIL and start no threads, so they are safe beside any OpenMP runtime.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numba
 import numpy as np
 
-from spdjax._kernels import cached
+from spdjax._kernels.scan import instructions
+from spdjax._kernels.switch import cached
 from spdjax.devices import aligned
 from spdjax.distances import Scannable
-from spdjax.search import instructions
 from spdjax.threads import parallel_map, slices
+
+T = TypeVar("T")
 
 least: Any = instructions.least
 _compile = functools.partial(numba.njit, nogil=True)
@@ -22,11 +24,13 @@ _compile = functools.partial(numba.njit, nogil=True)
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 LANES = 32  # queries that are scored side by side
 MIN_LANES = 12  # fewer queries are scored one at a time
-TABLE_BYTES = 2**19  # of the look-up tables of all lanes, which should fit in the cache
+TABLE_BYTES = 2**19  # of the look-up tables of all lanes together, so that they stay in the cache
+MOST_HELD = 2**23  # distances that all threads together may hold
+BEST_HELD = 2**18  # distances that one thread aims to hold, so that they stay in its cache
 
 
 class KernelScan(NamedTuple):
-    """The compiled equal of `ArrayScan`."""
+    """A `search.selection.Scan` that computes its distances with the queries' kernel."""
 
     queries: Scannable
     codes: np.ndarray
@@ -35,6 +39,39 @@ class KernelScan(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.codes)
+
+    def map_parts(self, fn: Callable[[Self], T], held: int) -> list[T]:
+        """Apply `fn` to scans of a few queries each, given the distances `held` for each query.
+
+        The threads take whole groups of queries. If that would be uneven, they divide the rows.
+        """
+        count, threads = len(self.queries.entries), self.threads
+        groups = -(-count // LANES)
+        even = groups % threads == 0 or groups > 8 * threads
+        fits = held * LANES * threads <= MOST_HELD
+        outer, inner = (threads, 1) if even and fits else (1, threads)
+        size = LANES * min(max(BEST_HELD // (held * LANES), 1), -(-groups // outer))
+        parts = [
+            self._replace(queries=self.queries.part(some), threads=inner)
+            for some in slices(count, min(size, max(MOST_HELD // held, 1)))
+        ]
+        return parallel_map(fn, parts, outer)
+
+    def rounded(self) -> tuple[Self, np.ndarray] | None:
+        """A scan of look-up tables rounded to 16 bits, which is twice as fast, or else None.
+
+        It comes with each query's error: how wrong the difference between two distances may be.
+        """
+        tables = self.queries.entries
+        if self.queries.kernel != "lookup" or len(tables) < MIN_LANES:
+            return None
+        low, high = tables.min(2).astype(float), tables.max(2).astype(float)
+        unit = np.maximum((high - low).sum(1) / (2**16 - 2), np.finfo(float).tiny)
+        rounded = ((tables - low[..., None]) / unit[:, None, None]).astype(np.uint16)
+        # Each term loses less than one unit here. The exact sums are rounded too, to float32.
+        own = np.finfo(np.float32).eps * np.maximum(high, -low).sum(1)
+        error = tables.shape[1] * (1 + np.minimum(own, 2**16 * unit) / unit)
+        return self._replace(queries=self.queries.holding(rounded)), error
 
     def minima(self, run: int) -> np.ndarray:
         count = len(self.queries.entries)
@@ -46,25 +83,25 @@ class KernelScan(NamedTuple):
             lanes //= 2
         groups = _interleaved(queries, lanes)
         runs = -(-self.rows // run)
-        out = np.empty((len(groups), runs, lanes), self.queries.far.dtype)
+        out = np.empty((len(groups), runs, lanes), self.queries.upper_bound.dtype)
         kernel = _minima(self.queries.kernel, queries.dtype, words.shape[1], lanes)
 
-        def scan(share: slice) -> None:
-            kernel(groups, words, run, share.start, share.stop, out)
+        def scan(some: slice) -> None:
+            kernel(groups, words, run, some.start, some.stop, out)
 
         parallel_map(scan, slices(runs, -(-runs // self.threads)), self.threads)
         return np.ascontiguousarray(out.swapaxes(1, 2).reshape(-1, runs)[:count])
 
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
         queries, words = self._operands()
-        out = np.empty((len(runs), runs.shape[1] * run), self.queries.far.dtype)
+        out = np.empty((len(runs), runs.shape[1] * run), self.queries.upper_bound.dtype)
         kernel = _rescore(self.queries.kernel, queries.dtype, words.shape[1])
-        kernel(queries, words, runs.astype(np.int64), run, self.queries.far, out)
+        kernel(queries, words, runs.astype(np.int64), run, self.queries.upper_bound, out)
         return out
 
     def _operands(self) -> tuple[np.ndarray, np.ndarray]:
         widened, words = self.queries.in_words(self.codes)
-        # One type for every caller's arrays, so that each kernel compiles once.
+        # Numba compiles again for writable arrays, so both are always passed as read-only.
         queries = np.ascontiguousarray(widened.entries).reshape(len(widened.entries), -1)
         words = words.view()
         queries.flags.writeable = words.flags.writeable = False
@@ -72,7 +109,7 @@ class KernelScan(NamedTuple):
 
 
 def _interleaved(queries: np.ndarray, lanes: int) -> np.ndarray:
-    """(groups, entries, lanes), starting on a cache line so that no load straddles two."""
+    """The queries as (groups, entries, lanes), aligned so that no load spans two cache lines."""
     if lanes == 1:
         return queries[..., None]
     queries = np.concatenate([queries, queries[:1].repeat(-len(queries) % lanes, 0)])
@@ -97,7 +134,7 @@ def _minima(kind: str, entry: np.dtype, width: int, lanes: int) -> Callable[...,
 
 @functools.cache
 def _rescore(kind: str, entry: np.dtype, width: int) -> Callable[..., None]:
-    def rescore(queries: Any, words: Any, runs: Any, run: int, far: Any, out: Any) -> None:
+    def rescore(queries: Any, words: Any, runs: Any, run: int, bound: Any, out: Any) -> None:
         for q in range(len(runs)):
             query = queries[q]
             for j in range(runs.shape[1]):
@@ -106,6 +143,6 @@ def _rescore(kind: str, entry: np.dtype, width: int) -> Callable[..., None]:
                 for i in range(real):
                     scores[i] = least(kind, width, 1, query, words, start + i, start + i + 1)[0]
                 for i in range(real, run):
-                    scores[i] = far
+                    scores[i] = bound
 
     return cached(_compile, rescore, kind, entry, width)

@@ -21,21 +21,21 @@ I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 def least(
     typing: Any, kind: Any, width: Any, lanes: Any, query: Any, words: Any, start: Any, stop: Any
 ) -> Any:
-    """A tuple with, for each of `lanes` queries, its least distance to `words[start:stop]`.
+    """The least distance from each of `lanes` queries to the codes `words[start:stop]`, as a tuple.
 
     `kind` names the distance, `width` counts the words of a code, and `query` holds the queries'
     words or tables, with the lanes on its last axis.
     """
-    whole, count = kind.literal_value == "Hamming", lanes.literal_value
+    whole, count = kind.literal_value == "hamming", lanes.literal_value
     result = types.UniTuple(types.int32 if whole else types.float32, count)
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
         entries = context.make_array(query)(context, b, args[3]).data
         codes = context.make_array(words)(context, b, args[4]).data
         emit = _Emitter(b, count, width.literal_value, entries, context.get_value_type(query.dtype))
-        rounded = query.dtype == types.uint16 and kind.literal_value == "Lookup"
-        far = emit.counter(2**31 - 1) if whole else emit.entry(-1) if rounded else F32(math.inf)
-        best = cgutils.alloca_once_value(b, emit.spread(far))
+        rounded = query.dtype == types.uint16 and kind.literal_value == "lookup"
+        bound = emit.counter(2**31 - 1) if whole else emit.entry(-1) if rounded else F32(math.inf)
+        best = cgutils.alloca_once_value(b, emit.spread(bound))
         compare = b.icmp_unsigned if whole or rounded else b.fcmp_ordered
         with cgutils.for_range(b, args[6], start=args[5]) as row:
             code = b.gep(codes, [b.mul(row.index, I64(emit.width))])
@@ -50,24 +50,24 @@ def least(
 
 
 class _Emitter:
-    """Writes the distance from one code to each lane's query, in a method named for its class."""
+    """Writes the distance from one code to each lane's query, with a method for each kernel."""
 
     def __init__(self, builder: Any, lanes: int, width: int, entries: Any, entry: Any) -> None:
         self.b, self.lanes, self.width = builder, lanes, width
         self.entries, self.entry = entries, entry  # the queries' words or tables, and their type
         self.counter = I64 if entry == I64 else I32
 
-    def Hamming(self, code: Any) -> Any:
+    def hamming(self, code: Any) -> Any:
         return self.count(self.b.xor, code)
 
-    def SphericalHamming(self, code: Any) -> Any:
-        differing, shared = (
+    def spherical_hamming(self, code: Any) -> Any:
+        differing, common = (
             self.b.sitofp(self.count(join, code), _vector(F32, self.lanes))
             for join in (self.b.xor, self.b.and_)
         )
-        return self.b.fdiv(differing, self.b.fadd(shared, self.spread(F32(0.1))))
+        return self.b.fdiv(differing, self.b.fadd(common, self.spread(F32(0.1))))
 
-    def Lookup(self, code: Any) -> Any:
+    def lookup(self, code: Any) -> Any:
         b = self.b
         places = (b.add(b.zext(x, I64), I64(256 * m)) for m, x in enumerate(self.words(code)))
         add = b.fadd if self.entry == F32 else b.add
@@ -75,7 +75,7 @@ class _Emitter:
 
     def count(self, join: Callable[[Any, Any], Any], code: Any) -> Any:
         """The bits set in `join(query, code)`."""
-        if self.lanes == 1 and self.width > 2:  # one query: the vector holds a code's words
+        if self.lanes == 1 and self.width > 2:  # with one query, a vector holds one code's words
             bits = join(*(self.load(side, I64(0), self.width) for side in (self.entries, code)))
             return self.call("vector.reduce.add", self.popcount(bits, self.width), self.counter)
         joined = (
