@@ -11,7 +11,7 @@ Results = dict[str, dict[str, dict[str, dict[str, float]]]]
 def titles(k: int) -> dict[str, str]:
     return {
         "mAP": f"mAP of the {k} nearest neighbours",
-        "recall": f"Share of the true {RECALL_AT} in the top {RECALL_AT}",
+        "recall": f"Fraction of the true {RECALL_AT} in the top {RECALL_AT}",
     }
 
 

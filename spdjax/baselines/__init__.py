@@ -1,4 +1,4 @@
-"""The classic SPD methods that hashing networks are compared with. Each comes from its `fit`."""
+"""The classic SPD methods that hashing networks are compared with. Each is made by its `fit`."""
 
 from spdjax.baselines.base import Baseline, squared_distances
 from spdjax.baselines.cdl import CDL

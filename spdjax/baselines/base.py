@@ -1,4 +1,4 @@
-"""What the baselines share: embed the sets, then rank and classify against the training sets."""
+"""The baselines' base class, which embeds sets and compares them with the training sets."""
 
 import itertools
 from typing import Any
@@ -69,7 +69,10 @@ def labelled(
 def squared_distances(
     a: Float[np.ndarray, "n k"], b: Float[np.ndarray, "m k"] | None = None
 ) -> Float[np.ndarray, "n m"]:
-    """Between vectors on the host, which visit the device a block at a time."""
+    """The squared distances between the rows of `a` and of `b`, or among those of `a`.
+
+    The rows stay on the host, and go to the device a block at a time.
+    """
     within, b = b is None, a if b is None else b
     table = np.empty((len(a), len(b)), a.dtype)
     rows = max(_BLOCK_VALUES // max(a.shape[1], 2**13), 1)

@@ -21,7 +21,10 @@ _RIDGE = 0.01
 
 
 class CDL(Baseline, tag="spdjax/CDL"):
-    """Kernel LDA, then the nearest neighbour; or kernel PLS, then the largest response."""
+    """Kernel discriminant analysis ("lda") or kernel partial least squares ("pls").
+
+    The first classifies by the nearest neighbour, and the second by the largest response.
+    """
 
     mean: Float[Any, " logs"]
     projection: Float[Any, "logs k"]
@@ -76,7 +79,10 @@ def _discriminant(kernel: Kernel, classes: OneHot, eps: float) -> Float[np.ndarr
 
 
 def _partial_least_squares(kernel: Kernel, classes: OneHot, eps: float) -> OneHot:
-    """U(TᵀKU)⁻¹TᵀY. The deflated Y is orthogonal to earlier scores, so K is never deflated."""
+    """The coefficients U(TᵀKU)⁻¹TᵀY.
+
+    The deflated Y is orthogonal to the earlier scores, so K itself never needs deflating.
+    """
     targets = residual = _centred(classes)
     image = kernel @ residual
     scores = weights = np.empty((len(kernel), 0))

@@ -39,7 +39,7 @@ class LowRank(NamedTuple):
 
 
 def least_eigenvalue(x: linalg.Symmetric) -> Float[Array, "..."]:
-    """What the eigenvalues of a singular matrix are raised to."""
+    """The floor to which the smallest eigenvalues of a singular matrix are raised."""
     trace = linalg.trace(x)
     return _ROUNDING * jnp.finfo(trace.dtype).eps * jnp.where(trace > 0, trace, 1)
 
@@ -119,7 +119,7 @@ def _airm(a: LowRank, b: LowRank) -> Array:
 
 
 def _stein(a: LowRank, b: LowRank) -> Array:
-    """By the determinant lemma, once for the rows of `a` and once for those of `b`."""
+    """The Stein divergence, by the determinant lemma for the rows of `a` and then those of `b`."""
     shift = (a.shift + b.shift)[..., None]
     shared = _overlap(a, b) * jnp.sqrt(a.excess / (a.excess + shift))[..., None, :]
     pivots = diagonal(cholesky(_less(b.excess + shift, shared))) ** 2

@@ -1,4 +1,4 @@
-"""Each set's nearest sets in and outside its class: exact, from a fraction of the pairs."""
+"""Each set's nearest sets in and outside its class, found exactly without measuring every pair."""
 
 import math
 from collections.abc import Callable
@@ -23,12 +23,15 @@ Rows = Int[np.ndarray, " pairs"]
 Measure = Callable[[Rows, Rows], Float[np.ndarray, " pairs"]]
 
 _BATCH_VALUES = 2**21
-_SLACK = 0.995  # for the rounding of bounds and distances
+_SLACK = 0.995  # bounds are lowered by this factor, to allow for rounding
 
 
 def lower_bounds(sets: LowRank, metric: str) -> Table:
-    """The log-Euclidean distance bounds "airm". For "stein" it is the divergence that two
-    matrices would have if they shared their eigenvectors, in order (Gel'fand and Naimark)."""
+    """A cheap lower bound on the squared distance between every two sets.
+
+    For "airm" it is the log-Euclidean distance. For "stein" it is the divergence that the two
+    matrices would have with the same eigenvectors in the same order (Gel'fand and Naimark).
+    """
     if metric == "airm":
         return squared_distances(np.asarray(_logs(sets)))
     return np.asarray(_aligned_divergences(sets))
@@ -52,7 +55,7 @@ def _aligned_divergences(sets: LowRank) -> Float[Array, "n n"]:
 
 
 def measurer(sets: LowRank, metric: str) -> Measure:
-    """A function from listed pairs to their squared distances, in batches of one shape."""
+    """Make a function that measures listed pairs. Its batches have one shape, to compile once."""
     items, squared = prepare(sets, metric)
     size = min(max(_BATCH_VALUES // math.prod(sets.vectors.shape[1:]), 2), 256)
 

@@ -39,9 +39,10 @@ class RMML(Baseline, tag="spdjax/RMML"):
     def fit(
         cls, sets: data.SetsLike, labels: ArrayLike | None = None, *, t: float | None = None
     ) -> "RMML":
-        """A lies at `t` on the geodesic from the inverse scatter within classes to that between.
+        """Choose A at `t` on the geodesic between two matrices.
 
-        By default `t` is chosen by cross-validation on these sets.
+        One is the inverse of the scatter within classes, and the other is the scatter between
+        classes. By default `t` is chosen by cross-validation on these sets.
         """
         if t is not None and not 0 <= t <= 1:
             raise ValueError(f"t must be from 0 to 1, not {t}")
@@ -71,7 +72,7 @@ def _geodesic(logs: Logs, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cross_validated(logs: Logs, numbers: np.ndarray) -> float:
-    """The t that ranks a set of its own class highest for each held-out set."""
+    """The t under which held-out sets find a set of their own class earliest in the ranking."""
     order = np.random.default_rng(0).permutation(len(logs))
     order = order[numbers[order].argsort(kind="stable")]
     places = np.arange(len(logs)) - np.searchsorted(numbers[order], numbers[order])

@@ -47,9 +47,10 @@ class SPDML(Baseline, tag="spdjax/SPDML"):
         steps: int = 20,
         progress: bool = False,
     ) -> "SPDML":
-        """W draws each set toward its 3 nearest of its own class, and from its nearest other.
+        """Learn a W that pulls each set toward the 3 nearest sets of its own class.
 
-        By default two widths are fitted, and the training sets choose between them.
+        It also pushes each set away from the nearest set of another class. By default two widths
+        are fitted, and the training sets choose between them.
         """
         if metric not in ("airm", "stein"):
             raise ValueError(f"metric must be 'airm' or 'stein', not {metric!r}")
@@ -77,7 +78,7 @@ class SPDML(Baseline, tag="spdjax/SPDML"):
 
 
 def _default_widths(x: low_rank.LowRank) -> list[int]:
-    """Half the rank of a typical set, which its frames fill, and half the features."""
+    """The widths to try: half the rank of a typical set, and half the number of features."""
     sizes = np.median(np.count_nonzero(x.excess, 1)), x.vectors.shape[-1]
     return sorted({int(np.clip(np.ceil(size / 2), 1, _WIDEST)) for size in sizes})
 
@@ -103,7 +104,7 @@ def _project(x: linalg.Symmetric, w: Weight) -> Float[Array, "n width width"]:
 def _graph(
     x: low_rank.LowRank, numbers: Int[np.ndarray, " n"], metric: str, progress: bool
 ) -> tuple[Int[np.ndarray, "n k"], Float[np.ndarray, "n k"]]:
-    """Each set's partners, and their signs in the cost; 0 where its class is too small."""
+    """Each set's partners, and their signs in the cost. A missing partner has sign 0."""
     same = numbers[:, None] == numbers
     bounds = neighbours.lower_bounds(x, metric)
     friends, rivals = neighbours.nearest(

@@ -26,7 +26,10 @@ def random_rotation(key: PRNGKeyArray, rows: int, columns: int) -> Float32[Array
 def principal_components(
     x: Centred, count: int
 ) -> tuple[Float32[Array, "columns rank"], Float32[Array, "rows rank"]]:
-    """The leading `count` directions, or fewer if the rows span fewer, and the rows along them."""
+    """The leading `count` directions, and the rows' coordinates along them.
+
+    There are fewer directions if the rows span fewer.
+    """
     directions, scores, variances = _leading(x, count)
     variances = np.asarray(variances)
     kept = np.flatnonzero(variances > 1e-10 * variances.max())
@@ -39,7 +42,7 @@ def principal_components(
 def _leading(x: Centred, count: int) -> tuple[Array, Array, Array]:
     if x.shape[1] <= min(len(x), MAX_EIGENPROBLEM):
         directions = jnp.linalg.eigh(matmul(x.T, x))[1][:, ::-1][:, :count]
-    else:  # through the Gram matrix of the rows, which is the smaller one
+    else:  # the rows' Gram matrix is smaller than their covariance, and gives the same directions
         some = x[:MAX_EIGENPROBLEM]
         values, vectors = jnp.linalg.eigh(matmul(some, some.T))
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]

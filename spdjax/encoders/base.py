@@ -1,4 +1,4 @@
-"""What the encoders share: `encode` and `query`, around one formula on centred rows."""
+"""The encoders' base classes. They build `encode` and `query` on one formula for centred rows."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from spdjax.storage import Record
 
 
 class VectorEncoder(Record):
-    """Turns vectors into packed codes. Every other field describes the vectors less `mean`."""
+    """Turns vectors into packed codes. The formulas see the vectors with `mean` subtracted."""
 
     mean: Float[Any, " columns"]
 

@@ -16,12 +16,14 @@ CELLS = 128
 
 
 class DPQ(Quantiser, tag="spdjax/DPQ"):
-    """Seven bits of each byte name a centroid, and the highest says near to it or far.
+    """Seven bits of each byte name a centroid, and the highest bit names one of its two bins.
 
-    Distances add the squared mean radius of each bin. `decode` gives the centroids.
+    A vector's radius is its distance to the centroid, and decides between the inner and the outer
+    bin. A distance to a code includes the squared mean radius of its bins. `decode` gives the
+    centroids.
     """
 
-    cuts: Float32[Array, "blocks 128"]  # the radius beyond which a vector is far
+    cuts: Float32[Array, "blocks 128"]  # the radius at which the outer bin starts
     radii: Float32[Array, "blocks 256"]  # the mean radius for each value of a byte
 
     @Fit
@@ -35,7 +37,7 @@ class DPQ(Quantiser, tag="spdjax/DPQ"):
         symmetric: bool = False,
         rounds: int | None = None,
     ) -> tuple["DPQ", Rounds]:
-        """Built on OPQ if `rotate` is set, and else on PQ, whose rounds and loss it has."""
+        """Fit OPQ if `rotate` is set, or else PQ, and then the bins. The loss is that fit's."""
         train, rotation = training_sample(key, x, bits, CELLS), None
         if rotate:
             centroids, rotation, loss = learn_rotation(train.x, bits // 8, CELLS, rounds)
@@ -74,7 +76,7 @@ def two_bins(
 ) -> tuple[Float32[Array, "128"], Float32[Array, "256"]]:
     """Cut each cell where the variance within bins is least, with at least a quarter on each side.
 
-    Returns the cuts, infinite where there can be none, and the bins' mean radii.
+    Return the cuts and the bins' mean radii. A cell that cannot be cut has an infinite cut.
     """
     cells, radii = lax.sort((cells, radii), num_keys=2)
     sizes = cell_sums(jnp.ones_like(radii), cells, CELLS)

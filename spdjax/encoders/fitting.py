@@ -1,4 +1,4 @@
-"""What every `fit` shares: the training sample, the checks and the diagnostics."""
+"""What every `fit` has in common: the training sample, the checks and the diagnostics."""
 
 import functools
 import inspect
@@ -27,7 +27,7 @@ from spdjax.threads import parallel_map, slices
 MAX_ROWS = 2**16
 MAX_VALUES = 2**28  # 1 GiB of float32
 CACHED = 2**17  # values that are handled at a time, so that they stay in a core's cache
-PROBES = 64  # rows that show the scale of each column
+PROBES = 64  # rows that are sampled to estimate the scale of each column
 
 P = ParamSpec("P")
 E = TypeVar("E", bound=VectorEncoder)
@@ -38,18 +38,21 @@ class Diagnostics(NamedTuple):
 
     loss: Float[np.ndarray, " rounds"]  # after each round; empty for a method without rounds
     converged: bool
-    balance: Float[np.ndarray, " bits"]  # the share of the training rows that set each bit
+    balance: Float[np.ndarray, " bits"]  # the fraction of the training rows that set each bit
 
 
 class Rounds(NamedTuple):
-    """A method's own record. With no verdict, it converged if its last round gained under 0.1%."""
+    """What a method reports of its rounds.
+
+    If `converged` is None, the fit counts as converged when its last round gained under 0.1%.
+    """
 
     loss: Any = ()
     converged: Any = None
 
 
 class Fit(Generic[P, E]):
-    """Makes `fit(...)` return the encoder alone, and `fit.with_diagnostics(...)` a pair."""
+    """A decorator: `fit(...)` returns the encoder, and `fit.with_diagnostics(...)` a pair."""
 
     def __init__(self, method: Callable[P, tuple[E, Rounds]]) -> None:
         functools.update_wrapper(self, method)
@@ -79,15 +82,15 @@ class Fit(Generic[P, E]):
 
 class Sample(NamedTuple):
     mean: Float[np.ndarray, " columns"]  # of all rows
-    x: Centred  # some rows in random order, less the mean
+    x: Centred  # some rows in random order, with the mean subtracted
 
 
 def sample(
     key: PRNGKeyArray, x: Vectors, least: int = 2, most: int = MAX_ROWS, keep_digits: bool = False
 ) -> Sample:
-    """Check every row of `x`, which must have at `least` so many, and draw at `most` so many.
+    """Check every row of `x`, and draw up to `most` of them. Fewer than `least` are an error.
 
-    `keep_digits` is for methods that work about any centre: see `_harmless_centre`.
+    A method that works around any centre sets `keep_digits`: see `_harmless_centre`.
     """
     mean, vectors = checked_mean(x, least), np.asarray(x)
     require_variation(vectors)
@@ -154,7 +157,7 @@ def require_columns(x: Vectors, bits: int, needed: int) -> None:
 
 
 def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
-    """The mean row, if all rows are finite and there are at `least` so many."""
+    """The mean row. It is an error if a row is not finite, or if there are fewer than `least`."""
     try:
         x = np.asarray(as_vectors(vectors))
     except jax.errors.TracerArrayConversionError as error:
@@ -172,5 +175,6 @@ def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
     size = max(batch_rows(x.shape[1]), len(x) // 256)
     mean: Any = sum(parallel_map(total, slices(len(x), size), THREADS)) / len(x)
     rounded = mean.astype(np.float32)
-    # A float32 mean gives every dtype the same codes. Only data finer than float32 needs more.
+    # With a float32 mean, the same values get the same codes in any dtype. A column keeps the
+    # float64 mean only if its values lie closer to it than that rounding.
     return np.where(abs(rounded - mean) <= abs(x[:64] - mean).min(0), rounded, mean)

@@ -1,6 +1,6 @@
 """Hashing by independent components that keep neighbours close.
 
-It follows the idea of He, Radhakrishnan, Chang and Bauer (2011), and is no reproduction of it.
+It follows the idea of He, Radhakrishnan, Chang and Bauer (2011), but does not reproduce it.
 """
 
 from functools import partial
@@ -44,7 +44,7 @@ class ICAHashing(Projections, tag="spdjax/ICAHashing"):
             raise ValueError(f"gamma must be a number from 0 up, not {gamma}")
         sample_key, start_key = jax.random.split(key)
         train = sample(sample_key, x)
-        # Every basis of a space is equally rough, so the graph needs spare directions to matter.
+        # All bases of one space are equally rough, so the graph matters only with spare directions.
         directions, scores = principal_components(train.x, 2 * bits if gamma else bits)
         unmixing, loss = _unmix(start_key, scores, float(gamma), bits, rounds)
         return ICAHashing(train.mean, matmul(directions, unmixing)), Rounds(loss)
@@ -78,9 +78,10 @@ def _unmix(
 
 
 def _roughness(scores: Scores, white: Scores) -> Float32[Array, "rank rank"]:
-    """ZᵀLZ over twice the edges, for the Laplacian L of the graph of nearest neighbours."""
+    """ZᵀLZ divided by twice the number of edges, where L is the neighbour graph's Laplacian."""
     count = min(NEIGHBOURS, len(scores) - 1)
-    # A row is its own nearest, at no cost. Slicing that off would make XLA sort every distance.
+    # Each row is among its own neighbours, which adds zero. It stays in, because XLA sorts every
+    # distance if the result of `top_k` is sliced.
     neighbours = lax.top_k(-accurate_squared_distances(scores, scores), count + 1)[1]
     steps = lax.collapse(white[:, None] - white[neighbours], 0, 2)
     return matmul(steps.T, steps) / (2 * count * len(scores))

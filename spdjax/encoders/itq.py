@@ -14,7 +14,7 @@ from spdjax.encoders.fitting import Fit, Rounds, require_columns, sample
 from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
 
-ROWS_PER_BIT = 128  # more do not improve the rotation
+ROWS_PER_BIT = 128  # more rows do not improve the rotation
 
 
 class ITQ(Projections, tag="spdjax/ITQ"):

@@ -1,7 +1,8 @@
 """k-means in every block of a vector, in far fewer passes than Lloyd's algorithm needs.
 
-The centroids move after each tile of rows, as running means whose memory grows to one pass.
-Centroids that serve few rows move to where the error is, which escapes poor local minima.
+Each centroid is a running mean, which is updated after every tile of rows. At first it soon forgets
+old tiles, and by the end it remembers about one whole pass. A centroid that serves few rows is
+moved to where the error is large, which lets the fit escape poor local minima.
 """
 
 from functools import partial
@@ -21,23 +22,23 @@ Centroids = Float32[Array, "blocks centroids width"]
 Cells = Int32[Array, "rows blocks"]
 
 TILE = 2048
-RARE = 0.12  # of the median centroid's rows
-SETTLE = 0.7  # from this share of the way on, only unused centroids are moved
+RARE = 0.12  # a centroid is rare if it serves less than this fraction of the median one's rows
+SETTLE = 0.7  # after this fraction of the fit, only unused centroids are moved
 
 
 class Clusters(NamedTuple):
     centroids: Centroids
-    weights: Float32[Array, "blocks centroids"]  # how many rows each remembers
+    weights: Float32[Array, "blocks centroids"]  # how many rows each centroid remembers
 
 
 def default_rounds(rows: int) -> int:
-    """Enough for about 50 steps, but at most 8 passes: more lower the error by under 1%."""
+    """From 5 to 8 passes, aiming at 50 updates. More passes lower the error by under 1%."""
     return min(max(round(50 * TILE / rows), 5), 8)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def kmeans(x: Blocks, count: int, rounds: int) -> tuple[Centroids, Float32[Array, " rounds"]]:
-    """`count` centroids a block, and each pass's mean squared error, for rows in random order."""
+    """Learn `count` centroids per block, from rows in random order. Also give each pass's loss."""
 
     def step(clusters: Clusters, index: Array) -> tuple[Clusters, Array]:
         return one_pass(clusters, x, index, rounds)[:2]
@@ -53,18 +54,20 @@ def start(x: Blocks, count: int) -> Clusters:
 def one_pass(
     clusters: Clusters, x: Blocks, index: Array, rounds: int
 ) -> tuple[Clusters, Float32[Array, ""], Blocks]:
-    """Pass `index` of `rounds`: the new clusters, the error, and the rows as they were quantised.
+    """Make pass `index` of `rounds`. Return the new clusters, the error, and the quantised rows.
 
-    The few last rows that fill no tile are left out.
+    The tiles are of equal size, so a few rows at the end may be left out.
     """
     tiles = -(-len(x) // TILE)
     size, least = len(x) // tiles, min(1.5, tiles)
 
     def tile(clusters: Clusters, i: Array) -> tuple[Clusters, Any]:
         progress = (index * tiles + i).astype(jnp.float32) / (rounds * tiles)
+        # The fraction of its weight that a centroid keeps from one tile to the next.
         kept = 1 - 1 / (least * (tiles / least) ** progress**3)
         rare = RARE * (progress < SETTLE).astype(jnp.float32)
-        unused = jnp.minimum(0.7 * kept**tiles, 0.2)  # less than one row leaves after a pass
+        # A centroid counts as unused if it weighs less than a single row would after a pass.
+        unused = jnp.minimum(0.7 * kept**tiles, 0.2)
         rows = lax.dynamic_slice_in_dim(x, i * size, size)
         step = jax.vmap(partial(_step, kept=kept, rare=rare, unused=unused), (0, 1, 1), (0, 0, 1))
         clusters, error, decoded = step(clusters, rows, assign(rows, clusters.centroids))
@@ -85,12 +88,15 @@ def _nearest(x: Blocks, centroids: Centroids) -> Cells:
 
 
 def lookup(table: Float32[Array, "blocks centroids *entry"], cells: Cells) -> Array:
-    """Each block's entry for each row's cell."""
+    """`table[block, cells[row, block]]`, for every row and block."""
     return table[jnp.arange(len(table)), cells]
 
 
 def cell_sums(x: Float32[Array, "rows *entry"], cells: Int32[Array, " rows"], count: int) -> Array:
-    """The sum of each cell's rows. An accelerator's scatter would round differently in each run."""
+    """The sum of each cell's rows.
+
+    An accelerator uses a matrix product, because its scatter would round differently in each run.
+    """
     return lax.platform_dependent(
         cpu=lambda: jax.ops.segment_sum(x, cells, count),
         default=lambda: matmul(jax.nn.one_hot(cells, count, dtype=x.dtype, axis=0), x),
@@ -105,6 +111,7 @@ def _step(
     rare: Array,
     unused: Array,
 ) -> tuple[Clusters, Array, Array]:
+    """Update one block from one tile. Also return the tile's error, and its quantised rows."""
     centroids, count = block.centroids, len(block.centroids)
     decoded = centroids[cells]
     residuals = x - decoded
@@ -113,7 +120,7 @@ def _step(
     centroids += cell_sums(residuals, cells, count) / jnp.maximum(weights, 1)[:, None]
 
     # A rare centroid splits the cell of a row that is drawn in proportion to its error.
-    # Being below half of the others needs no median, and so no sort.
+    # Counting the centroids that outweigh it compares it with the median, without a sort.
     below = (weights[:, None] < rare * weights).sum(1, dtype=jnp.float32)
     moved = (below > count / 2) | (weights <= unused)
     totals = jnp.cumsum(errors)

@@ -17,7 +17,7 @@ class LSH(Projections, tag="spdjax/LSH"):
     @Fit
     @staticmethod
     def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["LSH", Rounds]:
-        """Only the mean is learned. A single row is taken as the point that all planes share."""
+        """Only the mean is learned. Given a single row, all the planes pass through it."""
         require_positive(bits=bits)
         mean = checked_mean(x, least=1)
         if len(rows := np.asarray(x)) > 1:

@@ -20,7 +20,7 @@ from spdjax.linalg import matmul
 WIDTH = 32
 MAX_COLUMNS = 2048  # wider rows are rotated within the span of their principal directions
 TRIAL_ROWS, TRIAL_ROUNDS = 8192, 3
-SLACK = 1.25  # a rotation that keeps more of the rows may raise the error in what it keeps
+SLACK = 1.25  # a new rotation is refused if it raises the error by more than this factor
 
 Rotation = Float32[Array, "columns kept"]
 Learned = tuple[kmeans.Centroids, Rotation, Float32[Array, " rounds"]]
@@ -42,7 +42,7 @@ class OPQ(Quantiser, tag="spdjax/OPQ"):
     ) -> tuple["OPQ", Rounds]:
         """Each block keeps at most `width` directions. By default there are 20 rounds.
 
-        The loss is a row's mean squared error, with what the rotation drops.
+        The loss is a row's mean squared error, including what the rotation drops.
         """
         train = training_sample(key, x, bits, 256)
         centroids, rotation, loss = learn_rotation(train.x, bits // 8, 256, rounds, width)
@@ -82,7 +82,7 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
         dropped = 0 if kept.shape == x.shape else jnp.maximum(energy - _energy(kept), 0)
         turned = polar(matmul(transposed, target))
         moved = matmul(x, turned)
-        # Rows that lie far apart can leave only rounding in that product, and the rotation useless.
+        # If some rows lie very far out, that product is mostly rounding, and the rotation is bad.
         before, after = (_energy((rows - target)[: len(decoded)]) for rows in (kept, moved))
         chosen = lax.cond(
             after <= SLACK * before, lambda: (turned, moved), lambda: (rotation, kept)
@@ -97,7 +97,7 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
 
 
 def _keep_order(x: Centred, blocks: int, kept: int) -> Rotation:
-    """Plain product quantisation's blocks. Best where neighbouring columns go together."""
+    """The start that keeps PQ's own blocks. It suits data whose neighbouring columns correlate."""
     if kept == x.shape[1]:
         return jnp.eye(kept, dtype=jnp.float32)
     parts, width = jnp.array_split(x, blocks, axis=1), kept // blocks
@@ -105,7 +105,10 @@ def _keep_order(x: Centred, blocks: int, kept: int) -> Rotation:
 
 
 def _spread_evenly(x: Centred, blocks: int, kept: int) -> Rotation:
-    """Principal directions, dealt out so that variance products are even. Best for Gaussians."""
+    """The start that deals the principal directions out to the blocks. It suits Gaussian data.
+
+    Each block gets about the same product of variances.
+    """
     directions, scores = principal_components(x, kept)
     logs = np.log(np.asarray(scores).var(0))
     logs = np.pad(logs - logs.min(), (0, kept - len(logs)))

@@ -13,7 +13,7 @@ from spdjax.encoders.rows import Centred, Vectors
 
 
 class PQ(Quantiser, tag="spdjax/PQ"):
-    """One byte for each run of columns: the nearest of 256 centroids."""
+    """One byte for each block of columns, which names the nearest of 256 centroids."""
 
     @Fit
     @staticmethod
@@ -25,7 +25,7 @@ class PQ(Quantiser, tag="spdjax/PQ"):
         symmetric: bool = False,
         rounds: int | None = None,
     ) -> tuple["PQ", Rounds]:
-        """The loss is a row's mean squared error. By default there are 5 to 8 rounds, by size."""
+        """The loss is a row's mean squared error. The default is 5 to 8 rounds."""
         train = training_sample(key, x, bits, 256)
         centroids, loss = learn_centroids(train.x, bits // 8, 256, rounds)
         return PQ(train.mean, centroids, None, symmetric), Rounds(loss)

@@ -1,4 +1,4 @@
-"""What the product quantisers share: one byte for each block of a vector, and look-up tables."""
+"""The product quantisers' base class: one byte for each block of a vector, and look-up tables."""
 
 from typing import Any
 
@@ -64,7 +64,7 @@ class Quantiser(VectorEncoder):
         return lookup(self.centroids, codes.astype(jnp.int32) % self.centroids.shape[1])
 
     def _blocks(self, x: Centred) -> tuple[Blocks, Float32[Array, "rows 1"]]:
-        """The blocks, and each one's equal share of the squared norm that the rotation drops."""
+        """The rotated blocks, and the squared norm that the rotation drops, divided among them."""
         count = self.centroids.shape[0]
         kept = x if self.rotation is None else matmul(x, self.rotation)
         if self.rotation is None or kept.shape == x.shape:
@@ -74,7 +74,7 @@ class Quantiser(VectorEncoder):
 
 
 def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) -> Sample:
-    """A sample, if `x` has the columns for `bits` and the rows for so many `centroids`."""
+    """Draw a sample, after checking that `x` has enough columns for `bits` and enough rows."""
     require_positive(bits=bits)
     if bits % 8:
         raise ValueError(f"bits must be a multiple of 8, one byte for each block, not {bits}")
@@ -83,7 +83,7 @@ def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) ->
 
 
 def split(x: Float32[Array, "rows columns"], count: int) -> Blocks:
-    """`count` runs of columns. If they cannot be equal, the later ones end in a zero."""
+    """Cut the columns into `count` blocks. If they are unequal, a zero pads the shorter ones."""
     width, longer = divmod(x.shape[1], count)
     if not longer:
         return x.reshape(len(x), count, width)

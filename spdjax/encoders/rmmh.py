@@ -13,7 +13,7 @@ from spdjax.encoders.fitting import Fit, Rounds, sample
 from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 
-PENALTY = 1000.0  # C, for points of unit mean squared norm
+PENALTY = 1000.0  # the support vector machine's C, for points of unit mean squared norm
 TOLERANCE = 1e-3
 MAX_STEPS = 100_000
 
@@ -45,7 +45,7 @@ class RMMH(Projections, tag="spdjax/RMMH"):
 def _hyperplanes(
     key: PRNGKeyArray, x: Centred, bits: int, points: int
 ) -> tuple[Float32[Array, "columns bits"], Float32[Array, " bits"], Bool[Array, ""]]:
-    groups = len(x) // points  # disjoint, in each shuffle of the rows
+    groups = len(x) // points  # each shuffle of the rows gives this many disjoint draws
     keys = jax.random.split(key, -(-bits // groups))
     shuffles = jax.vmap(lambda key: jax.random.permutation(key, len(x))[: groups * points])(keys)
     draws = shuffles.reshape(-1, points)[:bits]
@@ -61,7 +61,8 @@ def _widest_margin(
 ) -> tuple[Float32[Array, " points"], Float32[Array, ""], Bool[Array, ""]]:
     """The support vector machine that sets the even points apart from the odd ones.
 
-    It solves the dual by pairs, chosen as in Fan, Chen and Lin (2005).
+    It solves the dual problem two coefficients at a time, which it chooses as in
+    Fan, Chen and Lin (2005).
     """
     labels = jnp.resize(jnp.array([1, -1], jnp.float32), (len(kernel),))
     low, high = jnp.minimum(PENALTY * labels, 0), jnp.maximum(PENALTY * labels, 0)

@@ -26,10 +26,10 @@ SWEEPS = 10
 
 
 class SDH(VectorEncoder, tag="spdjax/SDH"):
-    """The signs of a kernel regression onto codes from which the labels are linear."""
+    """The signs of a kernel regression onto codes that predict the labels linearly."""
 
     anchors: Float32[Array, "anchors columns"]
-    width: Float32[Array, ""]  # the features are exp(−squared distance / width), and 1
+    width: Float32[Array, ""]  # the features are exp(−squared distance / width), and a constant
     weights: Float32[Array, "anchors+1 bits"]
 
     @property
@@ -105,8 +105,8 @@ def _gram_factor(
 ) -> Float32[np.ndarray, "features features"]:
     """The Cholesky factor of ΦᵀΦ + ridge, which is too badly conditioned to form in float32."""
 
-    def gram(share: slice) -> Any:
-        parts = (features[some].astype(float) for some in slices(share.stop, 2048, share.start))
+    def gram(rows: slice) -> Any:
+        parts = (features[some].astype(float) for some in slices(rows.stop, 2048, rows.start))
         return sum(part.T @ part for part in parts)
 
     total = sum(parallel_map(gram, slices(len(features), -(-len(features) // THREADS))))
@@ -136,7 +136,8 @@ def _learn(
         loss += FEATURE_WEIGHT * jnp.square(b - fitted).sum()
         return (b, (w, p, fitted)), loss / len(targets)
 
-    # Each bit halves the classes. With few rows, a random code for each row would already fit Y.
+    # Start from class codes in which each bit halves the classes. With few rows, a random code for
+    # each row would already fit Y, and the descent would never move.
     class_codes = jax.random.normal(key, (bits, targets.shape[1]), jnp.float32)
     class_codes -= jnp.median(class_codes, axis=1, keepdims=True)
     start = jnp.where(matmul(class_codes, targets.T) >= 0, jnp.float32(1), -1)

@@ -14,6 +14,7 @@ from spdjax.data.checks import require_change
 from spdjax.distances import Queries
 from spdjax.encoders.base import VectorEncoder
 from spdjax.storage import Record
+from spdjax.threads import slices
 
 BATCH_VALUES = 2**26
 
@@ -56,7 +57,6 @@ class OnSets(Record, tag="spdjax/OnSets"):
         size = max(BATCH_VALUES // columns, 1)
         if len(sets) <= size:
             return fn(data.log_covariances(sets))
-        sets = data.checked(sets)  # so that an error counts the sets from the first
-        batches = (sets.take(slice(start, start + size)) for start in range(0, len(sets), size))
-        results = [fn(data.log_covariances(batch)) for batch in batches]
+        sets = data.checked(sets)  # so that an error gives a set's place among all, not in a batch
+        results = [fn(data.log_covariances(sets.take(some))) for some in slices(len(sets), size)]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

@@ -36,7 +36,7 @@ class SKLSH(Projections, tag="spdjax/SKLSH"):
             raise ValueError(f"gamma must be a positive number, not {gamma}")
         sample_key, weight_key, phase_key, threshold_key = jax.random.split(key, 4)
         train = sample(sample_key, x, most=SAMPLE)
-        # A neighbour's rank among a share of the rows is that share of its rank among all.
+        # In a sample, a neighbour's rank shrinks by the fraction of the rows that were sampled.
         rank = round(NEIGHBOUR * len(train.x) / len(np.asarray(x)))
         scale = (
             1 / _reach(train.x, min(max(rank, 1), len(train.x)))
@@ -54,7 +54,7 @@ class SKLSH(Projections, tag="spdjax/SKLSH"):
 
 @partial(jax.jit, static_argnums=1)
 def _reach(x: Centred, rank: int) -> Float32[Array, ""]:
-    """The mean distance to the neighbour of that `rank`, or the last, not counting copies."""
+    """The mean distance to the neighbour of that `rank`, or the last. Copies do not count."""
     squared = accurate_squared_distances(x[:PROBES], x)
     copies = squared <= 1e-12 * jnp.square(x[:PROBES]).sum(1, keepdims=True)
     # XLA sorts every distance if the result of `top_k` is sliced, so it is reduced instead.

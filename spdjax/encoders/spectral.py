@@ -22,7 +22,7 @@ class SpectralHashing(Projections, tag="spdjax/SpectralHashing"):
     @Fit
     @staticmethod
     def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["SpectralHashing", Rounds]:
-        """The key only draws the sample."""
+        """The key is used only to draw the training sample."""
         require_positive(bits=bits)
         train = sample(key, x)
         weights, phases = _waves(*principal_components(train.x, bits), bits)

@@ -25,11 +25,14 @@ MEAN_TOLERANCE, DEVIATION_TOLERANCE = 0.10, 0.15  # of a quarter of the rows
 
 
 class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
-    """Whether a vector is inside each sphere. Each holds half the rows, and each pair a quarter."""
+    """One bit for each sphere, which says whether the vector is inside it.
+
+    Each sphere holds half the training rows, and each pair of spheres holds about a quarter.
+    """
 
     pivots: Float32[Array, "bits columns"]
     radii: Float32[Array, " bits"]
-    plain_hamming: bool = struct.field(pytree_node=False)  # else the spherical Hamming distance
+    plain_hamming: bool = struct.field(pytree_node=False)  # in place of the spherical distance
 
     @property
     def bits(self) -> int:
@@ -47,7 +50,8 @@ class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
     ) -> tuple["SphericalHashing", Rounds]:
         """The loss is the mean relative gap between a pair's overlap and a quarter of the rows.
 
-        The fit stops early, converged, when that is within 10% and the overlaps' deviation 15%.
+        The fit has converged, and stops, when that gap is within 10% and the standard deviation of
+        the overlaps is within 15%.
         """
         require_positive(bits=bits, rounds=rounds)
         sample_key, start_key = jax.random.split(key)
@@ -100,7 +104,10 @@ def _balance(
 
 
 def _medians(values: Float32[np.ndarray, "bits rows"]) -> Float32[np.ndarray, " bits"]:
-    """For each line, a value in the gap that splits it most evenly. XLA's sort is far slower."""
+    """For each sphere, the squared radius that splits the rows most evenly.
+
+    This runs in NumPy, because XLA would sort every row, which is far slower.
+    """
 
     def of_lines(lines: slice) -> np.ndarray:
         half = values.shape[1] // 2

@@ -1,4 +1,4 @@
-"""How far answers agree with the true ones."""
+"""How well answers agree with the true ones."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ def accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
 
 
 def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
-    """The share of each query's true `neighbors` that are among its `found` ids. -1 is padding."""
+    """The mean fraction of a query's true `neighbors` among its `found` ids. -1 is padding."""
     found, neighbors = np.asarray(found), np.asarray(neighbors)
     if found.ndim != 2 or neighbors.ndim != 2 or len(found) != len(neighbors):
         raise ValueError(

@@ -21,7 +21,7 @@ Tile = tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]
 class Relevance(TypedDict, total=False):
     """The options of every retrieval metric."""
 
-    neighbors: ArrayLike  # in place of labels: (queries, any) relevant columns, padded with -1
+    neighbors: ArrayLike  # replaces labels: each query's relevant columns, padded with -1
     leave_one_out: bool  # query i is database item i, which is left out of its own ranking
 
 
@@ -53,7 +53,7 @@ class Rankings:
             raise TypeError("give either query_labels and database_labels, or neighbors")
 
     def map_blocks(self, fn: Callable[[slice], T]) -> list[T]:
-        """`fn` of a few queries at a time, on all cores."""
+        """Apply `fn` to blocks of a few queries, on all cores."""
         return parallel_map(fn, slices(self.queries, max(TILE // self.items, 16)))
 
     def tiles(self, block: slice) -> Iterator[Tile]:
@@ -76,7 +76,7 @@ class Rankings:
     def map_ties(
         self, metric: Callable[[Ties], np.ndarray], depth: int | None = None
     ) -> np.ndarray:
-        """The rows that `metric` gives for each query that has a relevant item.
+        """Apply `metric`, which gives one result for each query that has a relevant item.
 
         Items behind the first `depth` ranks may count as tied.
         """
@@ -90,7 +90,7 @@ class Rankings:
         return np.concatenate(self.map_blocks(of_block))
 
     def _counted(self, block: slice) -> Ties | None:
-        """From two histograms a query, if the distances are small whole numbers."""
+        """Count the items and the hits at each distance, if the distances are small integers."""
         counts = np.zeros((block.stop - block.start, 0, 2), np.int64)
         for distances, relevant, own in self.tiles(block):
             if distances.dtype.kind not in "biu" or distances.min() < 0:
@@ -101,7 +101,7 @@ class Rankings:
             bins: np.ndarray = distances.astype(np.uint16)
             bins += bins
             bins += relevant
-            bins = bins + 2 * levels * np.arange(len(counts))[:, None]  # only now 64 bits wide
+            bins = bins + 2 * levels * np.arange(len(counts))[:, None]
             found = np.bincount(bins.ravel(), minlength=2 * levels * len(counts))
             found[bins[own]] -= 1
             earlier, counts = counts, found.reshape(len(counts), levels, 2)
@@ -127,12 +127,12 @@ def _by_label(
         )
     if queries.size == len(queries):
         queries, database = numbered(queries.ravel(), database.ravel())
-        classes = np.unique(queries)  # numbered again in few bytes, which compare sooner
+        classes = np.unique(queries)  # labels of one or two bytes are quicker to compare
         queries, database = (_places(classes, labels) for labels in (queries, database))
         return lambda block, columns: queries[block, None] == database[columns]
     if queries.ndim > 2 or not all(((x == 0) | (x == 1)).all() for x in (queries, database)):
         raise ValueError("multiple labels must be an (items, classes) matrix of 0 and 1")
-    queries = queries.astype(np.float32)  # which BLAS multiplies
+    queries = queries.astype(np.float32)  # BLAS multiplies only floats
     return lambda block, columns: queries[block] @ database[columns].astype(np.float32).T > 0
 
 

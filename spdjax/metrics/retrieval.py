@@ -43,8 +43,9 @@ def mean_average_precision_at(
 ) -> Score:
     """mAP over the first `r` ranks.
 
-    Each query's sum of precisions is divided by its `"hits"` in those ranks, which is usual but
-    rewards finding fewer; by all its `"relevant"` items; or by the `"min"` of those and `r`.
+    The `denominator` divides each query's sum of precisions. With `"hits"` it is the number of
+    relevant items in those ranks, which is usual but rewards finding fewer. With `"relevant"` it is
+    the number in the whole database, and with `"min"` the lesser of that and `r`.
     """
     require_positive(r=r)
     if denominator not in ("hits", "min", "relevant"):
@@ -70,7 +71,7 @@ def precision_at(
     k: int,
     **relevance: Unpack[Relevance],
 ) -> Score:
-    """The relevant items in the first `k` ranks, over `k`."""
+    """The relevant items in the first `k` ranks, divided by `k`."""
     require_positive(k=k)
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
     return _mean(rankings.map_ties(lambda ties: _hits_at(ties, k) / k, k), rankings)
@@ -84,7 +85,7 @@ def recall_at(
     k: int,
     **relevance: Unpack[Relevance],
 ) -> Score:
-    """The share of the relevant items that lie in the first `k` ranks."""
+    """The fraction of the relevant items that lie in the first `k` ranks."""
     require_positive(k=k)
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
     recalls = rankings.map_ties(lambda ties: _hits_at(ties, k) / ties.total(ties.hits), k)
@@ -99,7 +100,7 @@ def precision_within(
     radius: float,
     **relevance: Unpack[Relevance],
 ) -> Score:
-    """The share of the items at `radius` or nearer that are relevant; 0 where there are none."""
+    """The fraction of the items at `radius` or nearer that are relevant, or 0 if there are none."""
     if np.isnan(radius):
         raise ValueError("radius must be a number, not NaN")
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
@@ -136,8 +137,8 @@ def precision_recall_curve(
         totals, running = ties.total(ties.hits)[:, None], np.cumsum(ties.hits)
         wanted = -(-totals * steps // points)
         group = np.searchsorted(running, wanted + totals.cumsum(0) - totals)
-        share = (wanted - ties.hits_before()[group]) / ties.hits[group]
-        return wanted / (ties.before[group] + share * ties.size[group])
+        fraction = (wanted - ties.hits_before()[group]) / ties.hits[group]
+        return wanted / (ties.before[group] + fraction * ties.size[group])
 
     rankings = Rankings(distances, query_labels, database_labels, **relevance)
     return _nonempty(rankings.map_ties(precisions)).mean(0), steps / points
@@ -153,7 +154,11 @@ def _precision_sum(before: Any, hits_before: Any, size: Any, hits: Any, taken: A
 
 
 def _over_hits(ties: Ties, r: int) -> np.ndarray:
-    """AP over the hits in `r` ranks, whose number is random where rank `r` cuts a group."""
+    """The average precision of the hits in the first `r` ranks.
+
+    If rank `r` cuts through a group of ties, the number of hits depends on the group's order. The
+    result is then averaged over every possible number, weighted by its chance.
+    """
     whole, earlier = ties.before + ties.size <= r, ties.hits_before()
     sums = ties.total(whole * _precision_sum(ties.before, earlier, ties.size, ties.hits, ties.size))
     scores = sums / np.maximum(ties.total(whole * ties.hits), 1)
@@ -166,7 +171,7 @@ def _over_hits(ties: Ties, r: int) -> np.ndarray:
     owner, starts = np.repeat(np.arange(len(cut)), counts), counts.cumsum() - counts
     drawn = np.arange(len(owner)) + (fewest - starts)[owner]
     group, taken, others = cut[owner], taken[owner], others[owner]
-    # Their hypergeometric chances, each from the one before it.
+    # The chances are hypergeometric, and each follows from the one before it by a ratio.
     gained = (ties.hits[group] - drawn + 1.0) * (taken - drawn + 1)
     logs = np.log(gained / np.maximum(drawn * (others - taken + drawn), 1)).cumsum()
     chances = np.exp(logs - np.maximum.reduceat(logs, starts)[owner])

@@ -10,7 +10,7 @@ Relevant = Bool[np.ndarray, "queries items"]
 
 
 class Ties(NamedTuple):
-    """Each group of equally distant items that holds a relevant one, by query and then distance."""
+    """The groups of equally distant items that hold a relevant one, by query and then distance."""
 
     query: np.ndarray
     before: np.ndarray  # items at smaller distances
@@ -18,7 +18,7 @@ class Ties(NamedTuple):
     hits: np.ndarray  # relevant items in the group
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum over its groups, for each query that has any."""
+        """Sum the groups' `values` for each query that has any groups."""
         return np.add.reduceat(values, np.flatnonzero(np.diff(self.query, prepend=-1)))
 
     def hits_before(self) -> np.ndarray:
@@ -27,20 +27,20 @@ class Ties(NamedTuple):
 
 
 def count_rows(mask: Relevant) -> Int[np.ndarray, " queries"]:
-    """`mask.sum(1)`, several times sooner."""
+    """The same as `mask.sum(1)`, but several times faster."""
     return np.bitwise_count(np.packbits(mask, -1)).sum(1, np.intp)
 
 
 def from_counts(
     size: Int[np.ndarray, "queries groups"], hits: Int[np.ndarray, "queries groups"]
 ) -> Ties:
-    """From the items, and the relevant items, at each distance in turn."""
+    """The groups, given the numbers of items and of relevant items at each distance in turn."""
     kept = np.nonzero(hits)
     return Ties(kept[0], (size.cumsum(-1) - size)[kept], size[kept], hits[kept])
 
 
 def from_distances(distances: Distances, relevant: Relevant, depth: int | None = None) -> Ties:
-    """By sorting. Items behind the first `depth` ranks may count as tied."""
+    """The groups, found by sorting. Items behind the first `depth` ranks may count as tied."""
     if depth is not None and 12 * depth <= distances.shape[1]:
         return _leading(distances, relevant, depth)
     groups = []
@@ -55,11 +55,11 @@ def from_distances(distances: Distances, relevant: Relevant, depth: int | None =
 
 
 def _leading(distances: Distances, relevant: Relevant, depth: int) -> Ties:
-    """Sort a few more than the `depth` nearest items. A query's others make its last group."""
+    """Sort only a few more than the `depth` nearest items. All the rest form one last group."""
     count, width = distances.shape
     minima = distances[:, : width - width % (3 * depth)].reshape(count, -1, 3 * depth).min(1)
     near = np.flatnonzero(distances <= np.sort(minima)[:, depth - 1, None])
-    query = (near // width).astype(np.min_scalar_type(count))  # narrow, for a radix sort
+    query = (near // width).astype(np.min_scalar_type(count))  # a narrow type sorts faster
     order = distances.take(near).argsort()
     near = near[order[query[order].argsort(kind="stable")]]
 
