@@ -72,7 +72,7 @@ def measure(folder: Path, files: int) -> None:
     best = _command("search", index, known)[0]["results"][0]["matches"][0]  # this one compiles
     if (best["name"], best["copy"]) != (str(known), True):
         raise ValueError(f"{known} did not find itself")
-    jobs = {
+    jobs: dict[str, list[tuple[object, ...]]] = {
         "`search` of a clip that was never read": [("search", index, clip) for clip in new],
         "`index --add` of such a clip": [("index", clip, "-o", index, "--add") for clip in new],
         "`update` with nothing changed": [("update", index)] * _RUNS,

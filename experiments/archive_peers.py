@@ -16,7 +16,7 @@ def by_mean_token(
 ) -> Int[np.ndarray, "queries sets"]:
     """For each query, all sets by their cosine about the mean. `kept` saves the features."""
     features = _mean_tokens([*dict.fromkeys([*queries, *sets])], kept)
-    ours, theirs = (np.float32([features[str(p)] for p in paths]) for paths in (queries, sets))
+    ours, theirs = (np.array([features[str(p)] for p in paths], "f") for paths in (queries, sets))
     ours, theirs = ours - theirs.mean(0), theirs - theirs.mean(0)
     index = faiss.IndexFlatIP(theirs.shape[1])
     index.add(theirs / np.linalg.norm(theirs, axis=1, keepdims=True))

@@ -98,7 +98,10 @@ class Archive:
         if new and self._given is None:
             self._file.model = models.untrained(found, skipped, self._features)
         self._file.model = self.model
-        return self._follow(found, skipped, False, sorted(given) if new else [], team)
+        building = sorted(given) if new else []
+        return follow(
+            self._file, found, skipped, self._note, self._progress, building=building, team=team
+        )
 
     def update(self) -> Changes:
         """Bring the archive into step with its folders, reading only new and changed files.
@@ -108,7 +111,7 @@ class Archive:
         self._file.model = self.model
         with self._file.reading() as catalogue:
             found, skipped = followed(catalogue, self._note)
-        return self._follow(found, skipped, True, [], None)
+        return follow(self._file, found, skipped, self._note, self._progress, updating=True)
 
     def remove(self, names: Paths) -> int:
         """Drop the sets with these names, or below these folders, and return how many they were.
@@ -187,9 +190,6 @@ class Archive:
         """Save the additions and removals of an `Index` that was loaded from the file."""
         with self._file.writing() as catalogue:
             plain.write_back(Index.from_codes(**columns), catalogue)
-
-    def _follow(self, *arguments: Any) -> Changes:
-        return follow(self._file, *arguments, self._note, self._progress)
 
 
 def load_model(path: PathLike) -> Any:

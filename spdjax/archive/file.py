@@ -60,7 +60,7 @@ class File:
         return catalogue
 
     def _converted(self, blobs: store.Store) -> Catalogue:
-        index = storage.load(self.path)
+        index: Any = storage.load(self.path)
         if not isinstance(index, Index) or not models.is_usable(index.encoder):
             raise ValueError(f"{self.name} is not an index of sets: make one with 'spdjax index'")
         plain.take_in(index, catalogue := self._new(blobs, index.encoder))

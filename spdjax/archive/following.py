@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,8 @@ class Changes(NamedTuple):
 
 def followed(catalogue: Catalogue, note: Note | None) -> tuple[list[Listed], list[Skipped]]:
     """What is now in the archive's folders, and at the paths that were indexed by themselves."""
-    places, used, singles = catalogue.head.roots, set(), {}
+    places, used = catalogue.head.roots, set()
+    singles: dict[str, None] = {}
     for entry in (entry for entry in catalogue.entries() if entry.root):
         used.add(entry.root)
         if not places[entry.root][1]:
@@ -46,13 +48,18 @@ def follow(
     file: File,
     found: list[Listed],
     skipped: list[Skipped],
-    updating: bool,
-    building: list[str],
-    team: Team | None,
     note: Note | None,
     progress: bool,
+    *,
+    updating: bool = False,
+    building: Sequence[str] = (),
+    team: Team | None = None,
 ) -> Changes:
-    """Follow moves, read what is new, and if `updating`, drop what is gone."""
+    """Follow moves, read what is new, and if `updating`, drop what is gone.
+
+    `building` has the paths of a first run. The archive keeps them until it ends, so that the same
+    command can resume it.
+    """
     unreachable = {name for name, _ in skipped if is_unreachable(name)}
 
     def is_gone(path: str) -> bool:
@@ -67,9 +74,9 @@ def follow(
     def prepare() -> None:
         with file.writing() as catalogue:
             plan.apply(catalogue)
-            catalogue.head.building = building or catalogue.head.building
+            catalogue.head.building = list(building) or catalogue.head.building
 
-    (plan, before), run = planned(found), Run(file, building, note, progress)
+    (plan, before), run = planned(found), Run(file, list(building), note, progress)
     if team:
         for shard in team.shards(file.path, prepare):
             file.replace = False

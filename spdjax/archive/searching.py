@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 def answers(
     file: File, model: Any, paths: list[str], k: int, note: Note | None, progress: bool
 ) -> list[Answer]:
-    found = []
+    found: list[Answer] = []
     with closing(queries(model, paths, note, progress)) as batches:
         for batch in batches:  # a writer has to wait while a batch is matched, but not longer
             with file.reading() as catalogue:
