@@ -8,13 +8,14 @@ import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from spdjax.cli import parser, process
+from spdjax.cli import notes, parser, process
 from spdjax.report.text import printable
 
 _SKIPPED = 3  # the index was written, but without some files
 _BROKEN_PIPE = 141  # as shells report that signal
 
 
+@notes.one_command()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. With no `arguments`, this is the whole process."""
     whole_process = arguments is None

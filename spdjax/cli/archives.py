@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from spdjax.archive import Archive, Changes
-from spdjax.cli.outputs import Output, Result, note, refuse_input
+from spdjax.cli.notes import note
+from spdjax.cli.outputs import Output, Result, refuse_input
 from spdjax.report.text import printable, shortened
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from spdjax import data
 from spdjax.archive import Archive
-from spdjax.cli.outputs import Result, note
+from spdjax.cli.notes import note
+from spdjax.cli.outputs import Result
 from spdjax.data.conforming import with_clear_labels
 from spdjax.data.finding import is_data
 from spdjax.report.text import table

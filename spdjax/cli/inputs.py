@@ -12,7 +12,7 @@ import numpy as np
 
 from spdjax import archive
 from spdjax.archive.models import with_features
-from spdjax.cli.outputs import note
+from spdjax.cli.notes import note
 from spdjax.data.conforming import check_lengths
 from spdjax.data.training import missing_labels
 from spdjax.features import Extractor

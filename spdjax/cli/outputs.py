@@ -1,7 +1,6 @@
 """What commands write, and the guard that keeps them from overwriting anything unasked."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,6 @@ from spdjax import storage
 from spdjax.data.finding import is_data
 from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
 from spdjax.data.sources import has_suffix, ignore
-from spdjax.report.text import printable
 
 Result = tuple[dict[str, Any], str]  # for --json, and for people
 
@@ -57,11 +55,6 @@ def refuse_input(path: Path, inputs: Iterable[Path]) -> None:
                     raise ValueError(
                         f"{path} is also an input of this command{alias}: choose another name"
                     )
-
-
-def note(message: str) -> None:
-    """Tell the person at the terminal something that is not part of the result."""
-    print(printable(message), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 from spdjax import data
 from spdjax.cli import splits
-from spdjax.cli.outputs import Output, Result, counted, note
+from spdjax.cli.notes import note
+from spdjax.cli.outputs import Output, Result, counted
 from spdjax.data.conforming import check_lengths
 from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from spdjax.data.arrays import read_set
 from spdjax.data.pictures import is_animation, read_picture
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
+from spdjax.data.small_jpegs import read_grey
 from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix, is_array_file, is_stored
 from spdjax.data.spilling import joined
 from spdjax.data.video import Video
@@ -81,8 +82,10 @@ def _decoded(
             yield from settings.reduce(frame.picture(*how) for frame in frames)
         if video.damage:
             note(f"{files[0]} was read past {video.damage}.")
-    else:
+    elif settings.color:
         yield from settings.reduce(read_picture(file, *how) for file in files[:: settings.step])
+    else:
+        yield from settings.reduce(read_grey(files[:: settings.step], how[0]))
 
 
 def in_threads(
