@@ -1,4 +1,4 @@
-"""The choice of accelerator. Commands make it; library calls use JAX's default device."""
+"""The choice of accelerator. Commands choose one, and the library uses JAX's default device."""
 
 import functools
 import math
@@ -52,7 +52,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray
 def program(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` for a function with many products, which is never called under another `jit`.
 
-    On a GPU it leaves the products to cuBLAS: tuning Triton's takes far longer, and gains nothing.
+    On a GPU it leaves the products to cuBLAS, since tuning Triton's is slow and gains nothing.
     """
     plain = jax.jit(fn, **options)
     on_gpu = jax.jit(fn, compiler_options={"xla_gpu_enable_triton_gemm": False}, **options)

@@ -1,4 +1,4 @@
-"""A clear error, in place of a hang, in a process that was forked after JAX had started.
+"""Raise a clear error in a process that was forked after JAX had started.
 
 JAX computes on threads, and a fork copies none of them, so the child would wait for ever.
 """

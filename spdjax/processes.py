@@ -1,4 +1,4 @@
-"""What the processes of a distributed run exchange."""
+"""Exchange arrays between the processes of a distributed run."""
 
 import json
 

@@ -29,9 +29,9 @@ def ahead(results: Iterator[T], count: int = 1) -> Iterator[T]:
 
 
 def parallel_map(function: Callable[[S], T], tasks: Sequence[S], threads: int = CORES) -> list[T]:
-    """`map` on up to `threads` threads. The caller is one, so it never waits for a busy pool.
+    """`map` on up to `threads` threads. The calling thread works too, so a busy pool cannot block.
 
-    An error stops all threads, and that of the earliest task is raised.
+    An error stops all threads. If several tasks fail, the error of the earliest is raised.
     """
     if min(threads, len(tasks)) <= 1:
         return list(map(function, tasks))
@@ -61,5 +61,5 @@ def parallel_map(function: Callable[[S], T], tasks: Sequence[S], threads: int = 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each `process`, since threads do not survive a fork."""
+    """One pool for each `process`, since threads do not survive a fork."""
     return ThreadPoolExecutor(CORES, "spdjax")

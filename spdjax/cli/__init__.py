@@ -12,12 +12,12 @@ from spdjax.cli import notes, parser, process
 from spdjax.report.text import printable
 
 _SKIPPED = 3  # the index was written, but without some files
-_BROKEN_PIPE = 141  # as shells report that signal
+_BROKEN_PIPE = 141  # the status that shells give for SIGPIPE
 
 
 @notes.one_command()
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. With no `arguments`, this is the whole process."""
+    """Run a command and return its exit status. Without `arguments`, it owns the process."""
     whole_process = arguments is None
     options = parser.build().parse_args(sys.argv[1:] or ["--help"] if whole_process else arguments)
     try:
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         devices.select(options.accelerator)
         record, text = command.run(options)
         print(json.dumps(record) if options.json else text, flush=True)
-    except BrokenPipeError:  # as from `| head`; Python would flush again at exit
+    except BrokenPipeError:  # as with `| head`, after which Python must not flush again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except (Exception, KeyboardInterrupt) as error:

@@ -1,4 +1,4 @@
-"""What commands read: models, and sets treated as a model's training data was."""
+"""Read the model that a command is given, and the sets to use it on."""
 
 import argparse
 import os
@@ -28,11 +28,11 @@ def load_model(options: argparse.Namespace) -> SetHasher:
 
 
 def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool) -> Any:
-    """Sets that are treated as the model's training data was, and must have labels or need none."""
+    """Read sets as the model's training data was read. With `labelled`, they must have labels."""
     sets = model.read(paths, labelled=labelled, progress=sys.stderr.isatty(), note=note)
     if labelled and sets.labels is None:
         raise missing_labels(paths[0])
-    if getattr(model.network, "stills", None) is None:  # or else it can read one picture
+    if getattr(model.network, "stills", None) is None:  # with `stills`, one picture is enough
         check_lengths(sets, note)
     # Absolute names identify a set, and find its thumbnail, from any working folder.
     return replace(sets, names=np.array([os.path.abspath(name) for name in sets.names]))  # noqa: PTH100

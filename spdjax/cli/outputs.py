@@ -11,9 +11,9 @@ from spdjax.data.finding import is_data
 from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
 from spdjax.data.sources import has_suffix, ignore
 
-Result = tuple[dict[str, Any], str]  # for --json, and for people
+Result = tuple[dict[str, Any], str]  # the object that --json prints, and the text for people
 
-_WEIGHTS = (".safetensors", ".json")  # what is read in the folder of a frame network
+_WEIGHTS = (".safetensors", ".json")  # the files that are read in a folder of weights
 
 
 class Output:

@@ -57,7 +57,7 @@ def _demo(parser: Parser) -> None:
       spdjax demo --report demo.html
 
     Each set is four images of one digit, drawn from those bundled with scikit-learn. Training
-    and test sets share no image.
+    and test sets have no image in common.
     """
     _add_report(parser)
 
@@ -79,14 +79,14 @@ def _train(parser: Parser) -> None:
     add(
         "--holdout",
         type=fraction,
-        metavar="SHARE",
-        help="keep this share of each class out of training, for 'spdjax evaluate'",
+        metavar="FRACTION",
+        help="keep this fraction of each class out of training, for 'spdjax evaluate'",
     )
     add(
         "--groups",
         metavar="REGEX",
-        help="finds a set's source in its path; a source's sets stay on one side of every split "
-        "(default: near-duplicates do)",
+        help="a pattern that finds each set's source in its path, so that no split parts the sets "
+        "of one source (default: near-duplicates are kept together)",
     )
     add(
         "--features",
@@ -136,7 +136,7 @@ def _index(parser: Parser) -> None:
         metavar="NAME",
         help="dinov2-small (the default for pictures), pixels, or a folder of weights",
     )
-    add = parser.add_argument_group("sharing the files among several processes").add_argument
+    add = parser.add_argument_group("dividing the files among several processes").add_argument
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens for the others")
     add("--processes", type=positive, metavar="N", help="how many there are")
     add("--process-id", type=whole, metavar="I", help="which one this is, counted from 0")

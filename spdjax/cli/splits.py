@@ -1,4 +1,4 @@
-"""Which sets are for training and which for testing, and a model's memory of that."""
+"""Hold sets out of training, and let a model remember which sets it was trained on."""
 
 from typing import Any
 
@@ -11,11 +11,11 @@ from spdjax.data.identity import digests
 from spdjax.data.labels import checked_groups, checked_labels
 from spdjax.train import SetHasher, near_duplicates
 
-_TRAINED_ON = "trained_on"  # in a model's settings
+_TRAINED_ON = "trained_on"  # the key in a model's settings
 
 
 def held_out(sets: Any, fraction: float) -> Bool[np.ndarray, " n"]:
-    """About this fraction of each class. Given groups, or else near-duplicates, stay together."""
+    """Choose about `fraction` of each class, without parting groups, or else near-duplicates."""
     labels, given = checked_labels(sets, None), checked_groups(sets, None)
     held = groups.held_out(labels, near_duplicates(sets) if given is None else given, fraction)
     if not held.any():

@@ -1,4 +1,4 @@
-"""Checks of the values in sets: a quick screen on the device, and a diagnosis on the host."""
+"""Check the values in sets quickly on the device, and explain a failure on the host."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from spdjax.linalg.products import diagonal
 
 @partial(jax.jit, static_argnums=1)
 def screen(matrices: Float[Array, "n d d"], eps: float) -> Float[Array, " n"]:
-    """`eps` for the matrices that are finite, symmetric and above it; −∞ for the others."""
+    """`eps` for each finite, symmetric matrix whose eigenvalues reach it, and −∞ for the others."""
     size = diagonal(matrices).max(-1)[:, None, None]
     symmetric = jnp.all(jnp.abs(matrices - matrices.mT) <= TOLERANCE * size, (-2, -1))
     return jnp.where(symmetric & linalg.at_least(matrices, eps), eps, -jnp.inf).astype(size.dtype)
@@ -44,7 +44,7 @@ def diagnose(sets: Sets, row: int, dtype: np.dtype) -> None:
 
 
 def require_change(sets: Sets) -> None:
-    """Refuse training sets of which none varies: their covariances hold nothing but rounding."""
+    """Refuse to train if no set varies, since the covariances then hold only rounding errors."""
     if isinstance(sets, Matrices) or not len(sets):
         return
     if not any((frames != frames[0]).any() for frames in sets):

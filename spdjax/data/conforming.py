@@ -22,7 +22,7 @@ def load_as(
     labelled: bool | None = None,
     **options: Any,
 ) -> Any:
-    """`load` for a model with this `preprocessing` and `width`. Other kinds of set are refused.
+    """Load sets for a model with this `preprocessing` and `width`, and refuse any that do not fit.
 
     By default, the sets have labels if their folders are clear about them.
     """
@@ -51,7 +51,7 @@ def load_as(
 
 
 def with_clear_labels(read: Callable[..., Any], note: Note | None) -> Any:
-    """`read` with labels, or without them if the folders leave them in doubt."""
+    """Call `read` with labels, or without them if the folders leave them in doubt."""
     try:
         return read(labelled=True)
     except AmbiguousLabels as error:
@@ -61,7 +61,7 @@ def with_clear_labels(read: Callable[..., Any], note: Note | None) -> Any:
 
 
 def check_lengths(sets: Sets, note: Note | None, refuse: bool = True) -> None:
-    """Refuse sets of frames that all have just one. A few among others do not stop a long job."""
+    """Point out sets of a single frame. If all are like that and `refuse` is set, refuse them."""
     if not isinstance(sets, ImageSets):
         return
     singles, step = np.asarray(sets.names)[sets.lengths == 1], sets.preprocessing.step

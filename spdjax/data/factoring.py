@@ -1,4 +1,4 @@
-"""Ready matrices as factors, if they are the usual covariances of sets with few frames."""
+"""Recover low-rank factors from ready matrices that are covariances of sets with few frames."""
 
 import jax
 import numpy as np
@@ -7,11 +7,11 @@ from jaxtyping import Float
 from spdjax import linalg
 from spdjax.linalg.pooling import RIDGE
 
-_ROUNDING = 32  # times the trace and the precision
+_ROUNDING = 32  # the error allowed, in units of the trace times the type's precision
 
 
 def factored(matrices: Float[np.ndarray, "n d d"], most_rows: int) -> linalg.Factored | None:
-    """The matrices as FᵀF + 1e-3·tr(FᵀF)·I, if each is that to rounding, with F short enough."""
+    """Write each matrix as FᵀF + 1e-3·tr(FᵀF)·I, or return None if one F exceeds `most_rows`."""
     from scipy.linalg import get_lapack_funcs
 
     n, d, _ = matrices.shape

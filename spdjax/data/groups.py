@@ -12,9 +12,9 @@ from spdjax.data.sources import Paths
 
 
 def named_groups(names: Sequence[str], pattern: str, paths: Paths) -> Shaped[np.ndarray, " n"]:
-    """What a regular expression finds in each name, or what its brackets find.
+    """The text that `pattern` matches in each name, or that its brackets capture if it has any.
 
-    It sees only the part of a name below the folder that holds all `paths`.
+    Only the part of a name below the folder that holds all `paths` is searched.
     """
     try:
         expression = re.compile(pattern)
@@ -33,7 +33,7 @@ def named_groups(names: Sequence[str], pattern: str, paths: Paths) -> Shaped[np.
 
 
 def held_out(labels: np.ndarray, groups: np.ndarray, fraction: float) -> Bool[np.ndarray, " n"]:
-    """Whole groups that make up about `fraction` of each class, and never all of one."""
+    """Choose whole groups that make up about `fraction` of each class, and never a whole class."""
     labels, groups = (np.unique(column, return_inverse=True)[1] for column in (labels, groups))
     order = np.argsort(groups, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)

@@ -1,4 +1,4 @@
-"""Knowing a set again by its contents, whatever its name or its place among others."""
+"""Recognise a set by its contents, whatever its name or its place among others."""
 
 import hashlib
 
@@ -11,8 +11,8 @@ from spdjax.data.spilling import pieces
 
 
 def digests(sets: Sets | PatchSets) -> UInt64[np.ndarray, " n"]:
-    """A hash of each set's kind, type, shape and values. Models keep these, so it is fixed."""
-    if isinstance(sets, PatchSets):  # those of the files, since devices round tokens differently
+    """A hash of each set's kind, type, shape and values. Saved models hold these hashes."""
+    if isinstance(sets, PatchSets):  # these hash the files, since tokens vary between devices
         return sets.digests
     kind, hashes = type(sets).__name__, []
     for values in map(np.ascontiguousarray, sets):

@@ -10,7 +10,7 @@ from spdjax.data.sets import Sets
 
 
 def checked_labels(sets: Sets, labels: Any) -> Shaped[np.ndarray, " n"]:
-    """`labels`, or else those of the sets, once each is known to name a class."""
+    """The given `labels`, or else those of the sets. Each must be a whole number or a string."""
     labels = sets.labels if labels is None else labels
     if labels is None:
         raise ValueError("these sets have no labels: call fit(sets, labels)")
@@ -18,13 +18,13 @@ def checked_labels(sets: Sets, labels: Any) -> Shaped[np.ndarray, " n"]:
 
 
 def checked_groups(sets: Sets, groups: Any) -> Shaped[np.ndarray, " n"] | None:
-    """`groups`, or else those of the sets, once each is known to name a source."""
+    """The given `groups`, or else those of the sets. Each must be a whole number or a string."""
     groups = getattr(sets, "groups", None) if groups is None else groups
     return None if groups is None else _categories(sets, groups, "group")
 
 
 def checked_weights(sets: Sets, weights: Any) -> Float[np.ndarray, " n"]:
-    """`weights`, once each is known to be finite and not negative. By default, all are 1."""
+    """The given `weights`, which must be finite and not negative. By default, all are 1."""
     if weights is None:
         return np.ones(len(sets))
     _require_one_each(sets, weights, "weight")

@@ -1,8 +1,8 @@
-"""`load`: from a folder, a manifest or a file to sets."""
+"""`load` finds the sets in a folder, a manifest or a file, and then reads them."""
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -13,7 +13,7 @@ from spdjax.data.finding import Found, find
 from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import MAX_SIDE, Preprocessing, check_features, holds_pictures
 from spdjax.data.reading import Features, read_frames, read_matrices, stored_array
-from spdjax.data.sets import ImageSets, Matrices, Sets, are_matrices
+from spdjax.data.sets import ImageSets, Matrices, Sets, alike, are_matrices
 from spdjax.data.sources import Item, Note, Source, is_stored
 from spdjax.data.spilling import joined
 from spdjax.features import Extractor
@@ -32,19 +32,19 @@ def load(
     progress: bool = False,
     note: Note | None = None,
 ) -> Any:
-    """Read `ImageSets`; `Matrices` if the files hold those; or `PatchSets` through a network.
+    """Read sets from files, as `ImageSets`, `Matrices` or, with a network, `PatchSets`.
 
     Args:
-        path: A folder, a CSV manifest, a video, a picture, or a .npy, .npz or .mat file; or a
-            list of them.
+        path: A folder, a CSV manifest, a video, a picture, a .npy, .npz or .mat file, or a list
+            of any of these.
         preprocessing: How pictures are reduced. For queries, pass the model's `preprocessing`.
-        features: A pretrained network, as "dinov2-small" or a folder of weights; or a function
-            that turns up to 64 reduced frames of a set into (frames, features), as a CNN does.
-            With None or "pixels", a frame's features are its pixels.
+        features: A pretrained network, given as "dinov2-small" or as a folder of weights. It may
+            also be a function, such as a CNN, that turns up to 64 reduced frames of a set into an
+            array (frames, features). With None or "pixels", a frame's features are its pixels.
         labelled: With False, there are no labels or split, and folders may nest in any way.
-        progress: Draw a progress bar.
-        note: Takes a sentence about each kind of file that is passed over, and about each damaged
-            video that is read on. Without it, such damage gives a warning.
+        progress: Whether to draw a progress bar.
+        note: A function that is called with a sentence about each kind of file that is passed
+            over, and about each damaged video. Without it, a damaged video gives a warning.
 
     Returns:
         The sets, with `names`, `preprocessing` and, where the files give them, `labels`,
@@ -65,7 +65,7 @@ def read(
     progress: bool,
     note: Note,
 ) -> Any:
-    """The second stage of loading: the contents of the sets that were found."""
+    """Read the sets that `find` has found. This is the second stage of loading."""
     if isinstance(preprocessing, Extractor) or not is_pixels_or_function(features):
         return extract(found, _extractor(preprocessing, features), progress, note)
     settings, features = preprocessing or Preprocessing(), features if callable(features) else None
@@ -95,7 +95,7 @@ def _matrices(found: Found, progress: bool) -> Sets:
     items, names = found.items, found.names
     if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
         arrays = track(read_matrices(items, names), "Reading", progress, len(items))
-        items = joined(_alike((array[None] for array in arrays), names, []))
+        items = joined(alike((array[None] for array in arrays), names))
     check_features(items.shape[-1], names[0])
     return checked(Matrices(items, **found.columns, preprocessing=Preprocessing()))
 
@@ -106,36 +106,20 @@ def _image_sets(
     items, names, axis = found.items, found.names, found.frames_axis or settings.frames_axis
     if axis is None and found.from_matlab:
         axis = _varying_axis(filter(is_stored, items), names[0])
-    settings = _settled(settings.replace(frames_axis=axis), items, features)
-    lengths: list[int] = []
+    settings = _with_size(settings.replace(frames_axis=axis), items, features)
+    offsets = [0]
+
+    def counted(frames: np.ndarray) -> np.ndarray:
+        offsets.append(offsets[-1] + len(frames))
+        return frames
+
     with closing(read_frames(items, names, settings, features, note)) as arrays:
-        frames = joined(_alike(track(arrays, "Reading", progress, len(items)), names, lengths))
-    plain = holds_pictures(frames)  # pictures are known by their type
-    settings = settings.replace(axes=None if plain else frames.ndim - 1)
+        tracked = track(arrays, "Reading", progress, len(items))
+        frames = joined(map(counted, alike(tracked, names)))
+    settings = settings.replace(axes=None if holds_pictures(frames) else frames.ndim - 1)
     if (settings.step > 1 or settings.equalize) and not all(map(is_stored, items)):
         settings = settings.replace(decoded=True)
-    return ImageSets(frames, np.cumsum([0, *lengths]), **found.columns, preprocessing=settings)
-
-
-def _alike(
-    arrays: Iterable[np.ndarray], names: list[str], lengths: list[int]
-) -> Iterator[np.ndarray]:
-    """The arrays, once each is known to fit the first. Their lengths are added to `lengths`."""
-    for array, name in zip(arrays, names, strict=True):
-        if not lengths:
-            shape, pixels = array.shape[1:], array.dtype == np.uint8
-        if array.shape[1:] != shape:
-            raise ValueError(
-                f"{name} holds items of shape {array.shape[1:]}, but {names[0]} of {shape}"
-            )
-        if (array.dtype == np.uint8) != pixels:
-            one, other = (names[0], name) if pixels else (name, names[0])
-            raise ValueError(
-                f"{one} holds uint8 pixels, which are divided by 255, but {other} does not: save "
-                "both in one type"
-            )
-        lengths.append(len(array))
-        yield array
+    return ImageSets(frames, np.array(offsets), **found.columns, preprocessing=settings)
 
 
 def _varying_axis(items: Iterable[Item], name: str) -> str:
@@ -151,10 +135,10 @@ def _varying_axis(items: Iterable[Item], name: str) -> str:
     )
 
 
-def _settled(
+def _with_size(
     settings: Preprocessing, items: Sequence[Item], features: Features | None
 ) -> Preprocessing:
-    """The settings with the size that pictures will have, once that is known to be in bounds."""
+    """The settings with the size that pictures will have. A size past the limits is refused."""
     if not all(map(is_stored, items)):
         if settings.embedded and features is None:
             raise ValueError(

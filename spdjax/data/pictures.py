@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOVING = (".gif", ".webp", ".png", ".apng", ".avif", ".tif", ".tiff")  # these may be clips
 MAX_PIXELS = 80_000_000
-_DRAFT = 4  # a JPEG is decoded at the smallest scale that leaves this many pixels for each new one
+_DRAFT = 4  # a JPEG is decoded at a smaller scale, down to this many times the wanted size
 _SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION = 254, 258, 262, 274  # EXIF and TIFF tags
 # Pillow's many readers have no error type in common.
 _ERRORS = OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError
@@ -43,7 +43,7 @@ def is_animation(path: PathLike) -> bool:
         return False
     moves = False
     with suppress(ValueError), opened(path) as image:  # damage is found when the file is read
-        moves = getattr(image, "is_animated", False)  # this stands if the second page is damaged
+        moves = getattr(image, "is_animated", False)  # kept if the second page is damaged
         moves = moves and len([*islice(pages(image), 2)]) == 2
     return moves
 
@@ -100,7 +100,7 @@ def check_pixels(width: int, height: int) -> None:
 
 
 def _whole(file: BinaryIO) -> BinaryIO:
-    """The file for Pillow, which would take the zeros of an unfinished download for data."""
+    """Refuse or trim an unfinished download, whose zeros Pillow would take for data."""
     head = file.read(12)
     if head.startswith(b"GIF"):
         file.seek(0)
@@ -150,6 +150,6 @@ def _eight_bits(image: "Image") -> Picture:
     values = np.asarray(image, np.float32)
     if not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values lie outside 0 to {white}: save the set as a .npy file")
-    if tags.get(_PHOTOMETRIC) == 0:  # zero is white, which Pillow allows for only up to 8 bits
+    if tags.get(_PHOTOMETRIC) == 0:  # zero is white, which Pillow handles only up to 8 bits
         values = white - values
     return np.rint(values * (255 / white)).astype(np.uint8)

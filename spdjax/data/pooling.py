@@ -1,4 +1,4 @@
-"""Sets on the host become batches of SPD matrices on the device, in few distinct shapes."""
+"""Pool sets into SPD matrices on the device, in batches of few shapes, so that little compiles."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -20,7 +20,7 @@ Pooled = linalg.Factored | linalg.Bounded
 
 # The most sets, and the most values, in a batch.
 _CPU_BATCH, _ACCELERATOR_BATCH = (128, 2**23), (1024, 2**28)
-_LONG = 4096  # frames; a longer set is condensed on the host first, so that memory stays bounded
+_LONG = 4096  # a set of more frames is first condensed on the host, so that memory stays bounded
 
 
 @linalg.lapack.single_threaded()
@@ -32,7 +32,7 @@ def map_pooled(
     keep_mean: bool = False,
     among: Sequence[jax.Device | None] = (None,),
 ) -> Any:
-    """The rows that a jitted `fn` gives for each of `pooled_batches`, joined in NumPy arrays.
+    """Apply a jitted `fn` to batches of pooled sets, and join its results in NumPy arrays.
 
     An unusable set raises a ValueError that names it.
     """
@@ -56,7 +56,7 @@ def map_pooled(
 
 
 def checked(sets: SetsLike) -> Sets:
-    """The sets, once each is known to be finite and, if a matrix, symmetric and not indefinite."""
+    """Return the sets after checking that they are finite, and that matrices are semi-definite."""
     sets = as_sets(sets)
     map_pooled(lambda _: None, sets)
     return sets
@@ -79,9 +79,10 @@ def pooled_batches(
     keep_mean: bool = False,
     among: Sequence[jax.Device | None] = (None,),
 ) -> Iterator[tuple[Int[np.ndarray, " b"], Pooled]]:
-    """Rows, and their matrices followed by padding, on each device of `among` in turn.
+    """Yield the row numbers and the padded matrices of each batch, on each of `among` in turn.
 
-    Frames become `Factored`, and matrices `Bounded`: by `eps` where that holds, or else by −∞.
+    Frames become `Factored`. Matrices become `Bounded`, with the bound `eps` if their eigenvalues
+    reach it, and otherwise with −∞.
     """
     for (rows, size, length), device in zip(_plan(sets), cycle(among)):
         batch = np.resize(rows, size)
@@ -118,7 +119,11 @@ def round_up(count: int, least: int = 8) -> int:
 
 
 def _plan(sets: Sets) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Batches of sets of like length: their rows, padded size, and padded length or else −1."""
+    """Divide the sets into batches of similar length.
+
+    Each batch is its row numbers, its padded size, and its padded length. The length is −1 for
+    sets that are long enough to be condensed.
+    """
     d = sets.features
     on_cpu = devices.current().platform == "cpu"
     most_sets, most_values = _CPU_BATCH if on_cpu else _ACCELERATOR_BATCH

@@ -1,4 +1,4 @@
-"""How files become frames. A model keeps this, so that queries are treated as its data was."""
+"""The settings by which files become frames. A model keeps them, to read its queries alike."""
 
 from collections.abc import Iterable, Iterator
 from numbers import Integral
@@ -11,7 +11,7 @@ from spdjax.storage import Record
 
 DEFAULT_SIZE = (20, 20)
 MAX_FEATURES = 4096
-MAX_SIDE = 2048  # of the pictures that a function turns into features
+MAX_SIDE = 2048  # the longest side of the pictures that a function turns into features
 
 
 class Preprocessing(Record, tag="spdjax/Preprocessing"):
@@ -20,17 +20,17 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
     Attributes:
         size: The (height, width) that pictures are stretched to, or one number for both. With
             None, picture and video files become 20×20, and arrays stay as they are.
-        color: Keep red, green and blue, where the default is grey.
+        color: Keep red, green and blue. By default, frames are grey.
         equalize: Equalise the histogram of each reduced frame, which evens out lighting.
         step: Keep one frame in every `step`.
         frames_axis: Whether the frames of an array run along its "first" or "last" axis. With
             None, it is the first in NumPy files, and the one that varies in MATLAB files.
-        embedded: A function turned the frames into features. `load` sets this, and then refuses
-            to read pictures without such a function.
-        axes: The number of axes in a frame of features. `load` sets this, and then knows an
-            array with one axis more for a single set.
-        decoded: The frames came from pictures or videos, and were stepped or equalised. `load` sets
-            this, and then takes arrays of frames of their shape as done with.
+        embedded: Set by `load` if a function turned the frames into features. Pictures are then
+            refused unless such a function is given.
+        axes: Set by `load` to the number of axes in a frame of features. An array with one axis
+            more is then read as a single set.
+        decoded: Set by `load` if it stepped or equalised pictures or videos. An array of frames of
+            the same shape is then taken to be processed already.
     """
 
     size: tuple[int, ...] | int | None = struct.field(pytree_node=False, default=None)
@@ -60,15 +60,16 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
         return (*sides, *((3,) if self.color else ()))
 
     def reduce(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
-        """Grey or RGB pictures as frames. Every source of pictures passes through here."""
+        """Turn grey or RGB pictures into frames: resized, and equalised if that is asked for."""
         shape, size = self.shape, (self.shape[0], self.shape[1])
         frames = (p if p.shape == shape else reduced(p, size, self.color) for p in pictures)
         return map(_equalized, frames) if self.equalize else frames
 
 
 def _equalized(picture: Picture) -> Picture:
-    """The picture with a flat histogram. All channels share one, which keeps the hues."""
-    brighter = np.cumsum(np.bincount(picture.ravel()))  # than the darkest pixels, up to each value
+    """The picture with a flat histogram. One curve serves all channels, to keep the hues."""
+    # For each value, count the pixels up to that value which are brighter than the darkest ones.
+    brighter = np.cumsum(np.bincount(picture.ravel()))
     brighter -= brighter[picture.min()]
     if not brighter[-1]:
         return picture

@@ -1,4 +1,4 @@
-"""Many sets are read at once, and each is reduced as it streams in."""
+"""Read many sets at once on threads, and reduce each frame as it arrives."""
 
 import itertools
 import math
@@ -25,10 +25,11 @@ T = TypeVar("T")
 Features = Callable[[np.ndarray], ArrayLike]
 
 _CHUNK = 64  # frames
-_LARGE_ARRAY, _LARGE_PICTURE = 2**18, 2**15  # bytes
+_LARGE_ARRAY, _LARGE_PICTURE = 2**18, 2**15  # bytes, from which threads are worth using
 
 
 def stored_array(item: Item) -> np.ndarray:
+    """The frames or the matrix of a set that is stored as numbers."""
     return item if isinstance(item, np.ndarray) else read_set(item.files[0])
 
 
@@ -48,15 +49,16 @@ def read_frames(
     features: Features | None,
     note: Note,
 ) -> Generator[np.ndarray]:
-    """The frames of each set. `features` runs in the caller's thread, and so in its contexts."""
+    """The frames of each set. `features` is called in this thread, so `with` blocks apply to it."""
     workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
     all_videos = sum(map(_video_bytes, items)) or 1
     abandoned = threading.Event()
 
     def read(item: Item, name: str) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
-            share = math.ceil(CORES * _video_bytes(item) / all_videos)  # of the threads
-            frames = _decoded(item.files, settings, max(share, CORES // workers), note)
+            # A video that is much longer than the others gets more of the decoder's threads.
+            threads = max(math.ceil(CORES * _video_bytes(item) / all_videos), CORES // workers)
+            frames = settings.reduce(_pictures(item.files, settings, threads, note))
             chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
         else:
             chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
@@ -64,28 +66,28 @@ def read_frames(
         first, second = next(parts, None), next(parts, None)
         if first is None:
             raise ValueError(f"{name} has no frames")
-        if second is None:
+        if second is None:  # a large array that is mapped from its file is not copied
             return first
         return joined(itertools.chain([first, second], parts), spill=not is_stored(item))
 
     return in_threads(read, items, names, workers, abandoned)
 
 
-def _decoded(
+def _pictures(
     files: Sequence[str], settings: Preprocessing, threads: int, note: Note
 ) -> Iterator[np.ndarray]:
-    """The reduced frames of one clip, or of some pictures."""
-    how = (settings.shape[0], settings.shape[1]), settings.color
+    """The frames of one clip, or of some picture files, at the size that `settings` ask for."""
+    size = settings.shape[0], settings.shape[1]
     if len(files) == 1 and (has_suffix(files[0], VIDEOS) or is_animation(files[0])):
         with Video(files[0], threads) as video:
-            frames = itertools.islice(video.frames(), 0, None, settings.step)
-            yield from settings.reduce(frame.picture(*how) for frame in frames)
+            for frame in itertools.islice(video.frames(), 0, None, settings.step):
+                yield frame.picture(size, settings.color)
         if video.damage:
             note(f"{files[0]} was read past {video.damage}.")
     elif settings.color:
-        yield from settings.reduce(read_picture(file, *how) for file in files[:: settings.step])
+        yield from (read_picture(file, size) for file in files[:: settings.step])
     else:
-        yield from settings.reduce(read_grey(files[:: settings.step], how[0]))
+        yield from read_grey(files[:: settings.step], size)
 
 
 def in_threads(
@@ -95,6 +97,7 @@ def in_threads(
     workers: int,
     abandoned: threading.Event,
 ) -> Generator[T]:
+    """Yield `read(item, name)` in order. `abandoned` is set when no more results are wanted."""
     pool = ThreadPoolExecutor(workers)
     try:
         yield from (pool.map if workers > 1 else map)(read, items, names)
@@ -104,7 +107,7 @@ def in_threads(
 
 
 def _workers(items: Sequence[Item]) -> int:
-    """As many threads as a sample of the files can use. More would queue for Python's part."""
+    """The number of threads to read with. Small files get one, since they hold Python's lock."""
 
     def useful(file: str) -> int:
         large = _LARGE_ARRAY if is_array_file(file) else _LARGE_PICTURE
@@ -121,13 +124,14 @@ def _video_bytes(item: Item) -> int:
 
 
 def _stored_chunks(
-    array: np.ndarray, settings: Preprocessing, small: bool, name: str
+    array: np.ndarray, settings: Preprocessing, for_features: bool, name: str
 ) -> Iterator[np.ndarray]:
+    """The preprocessed frames of an array. They come in short chunks if a function awaits them."""
     if array.ndim < 2:
         raise ValueError(f"{name} has shape {array.shape}, not (frames, features)")
     frames = np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
     # Frames that were saved from what `load` gave must not be stepped a second time.
-    if not small and (
+    if not for_features and (
         settings.embedded or (settings.decoded and frames.shape[1:] == settings.shape)
     ):
         return iter([frames])
@@ -140,7 +144,7 @@ def _stored_chunks(
             f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "
             "pictures, which are uint8 (frames, height, width), with or without 3 colours"
         )
-    return _chunks(iter(frames)) if small else iter([frames])
+    return _chunks(iter(frames)) if for_features else iter([frames])
 
 
 def _chunks(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -161,7 +165,7 @@ def _apply(features: Features | None, frames: np.ndarray, name: str) -> np.ndarr
 
 
 def _as_numbers(array: np.ndarray, name: str, widest: np.dtype) -> np.ndarray:
-    """The array real, finite, and no more precise than the `widest` type that JAX will use."""
+    """The array as uint8 or as finite floats, in a type that is no wider than `widest`."""
     check_features(math.prod(array.shape[1:]), name)
     if array.dtype.kind == "c":
         if np.abs(array.imag).max(initial=0) > 1e-6 * np.abs(array.real).max(initial=0):

@@ -1,4 +1,4 @@
-"""The one resizer, FFmpeg's: each new pixel is the mean of the area that it covers."""
+"""Resize pictures with FFmpeg, so that each new pixel is the mean of the area that it covers."""
 
 import functools
 import math
@@ -15,7 +15,7 @@ _FLAGS = 0x20 | 0x2000 | 0x40000  # SWS_AREA, SWS_FULL_CHR_H_INT and SWS_ACCURAT
 
 
 def reduced(picture: Picture, shape: Shape | None, color: bool) -> Picture:
-    """A grey or RGB picture as either, and stretched to `shape` if one is given."""
+    """A picture in RGB if `color` is set and otherwise in grey, stretched to `shape` if given."""
     from av import VideoFrame
     from PIL import Image
 
@@ -56,7 +56,7 @@ def turned(picture: Picture, transpose: bool, flip_rows: bool, flip_columns: boo
 
 @functools.lru_cache(64)
 def _scaler(*purpose: object) -> Any:
-    """A scaler takes long to set up for new sizes, and serves one thread."""
+    """One scaler for each thread and size, since it is slow to set up and is not thread-safe."""
     from av.video.reformatter import VideoReformatter
 
     return VideoReformatter()

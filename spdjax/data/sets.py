@@ -1,4 +1,4 @@
-"""Collections of sets, held on the host: as frames, or as ready matrices."""
+"""Collections of sets, held in NumPy arrays as frames or as ready matrices."""
 
 import math
 import os
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from spdjax.data.spilling import joined
 
-TOLERANCE = 1e-4  # of a matrix's size: far above single-precision rounding
+TOLERANCE = 1e-4  # relative to a matrix's size, and well above the rounding errors of float32
 _PER_SET = ("labels", "names", "is_train", "groups")
 
 
@@ -21,8 +21,8 @@ class _Collection:
     labels: Shaped[np.ndarray, " n"] | None = None
     names: Shaped[np.ndarray, " n"] | None = None
     is_train: Bool[np.ndarray, " n"] | None = None
-    groups: Shaped[np.ndarray, " n"] | None = None  # sets from one source share a value
-    preprocessing: Any = None  # how the frames were made from files; a model keeps it
+    groups: Shaped[np.ndarray, " n"] | None = None  # equal for sets from one source
+    preprocessing: Any = None  # how the frames were made from files, which a model keeps
 
     def __post_init__(self) -> None:
         for field in _PER_SET:
@@ -64,7 +64,7 @@ class _Collection:
         return self.take(self.is_train), self.take(~self.is_train)
 
     def describe(self, row: int) -> str:
-        """How a message names a set."""
+        """The name of a set in a message."""
         return f"set {row}" if self.names is None else f"set {row} ({self.names[row]})"
 
 
@@ -98,19 +98,7 @@ class ImageSets(_Collection):
         sets = [_real(array, f"set {row}") for row, array in enumerate(arrays)]
         if not sets:
             raise ValueError("there are no sets")
-        for row, frames in enumerate(sets):
-            if frames.ndim < 2:
-                raise ValueError(f"set {row} has shape {frames.shape}, not (frames, features...)")
-            if frames.shape[1:] != sets[0].shape[1:]:
-                raise ValueError(
-                    f"set {row} has frames of shape {frames.shape[1:]}, "
-                    f"but set 0 has {sets[0].shape[1:]}"
-                )
-            if (frames.dtype == np.uint8) != (sets[0].dtype == np.uint8):
-                raise ValueError(
-                    f"set {row} is {frames.dtype} but set 0 is {sets[0].dtype}: uint8 pixels are "
-                    "divided by 255 and other values are not, so convert all to one type"
-                )
+        sets = [*alike(sets, [f"set {row}" for row in range(len(sets))])]
         offsets = np.cumsum([0, *map(len, sets)])
         return cls(np.concatenate(sets), offsets, labels=labels, **columns)
 
@@ -180,7 +168,7 @@ SetsLike = Sets | ArrayLike | Sequence[ArrayLike]
 
 
 def as_sets(x: SetsLike) -> Sets:
-    """An array (n, d, d) or a list of symmetric arrays as `Matrices`; other lists as frames."""
+    """An array (n, d, d) or a list of symmetric arrays as `Matrices`, and other lists as frames."""
     if isinstance(x, ImageSets | Matrices):
         return x
     if isinstance(x, _Collection):  # `PatchSets`, which hold two matrices a set
@@ -195,28 +183,50 @@ def as_sets(x: SetsLike) -> Sets:
     return Matrices(np.asarray(x))
 
 
-def are_matrices(arrays: Iterable[np.ndarray], if_blank: bool = True) -> bool:
-    """Whether some arrays are meant as matrices. One that is not symmetric is then named as bad.
+def alike(sets: Iterable[np.ndarray], names: Sequence[str]) -> Iterator[np.ndarray]:
+    """Yield the frames of each set, and refuse any that cannot be joined to those of the first."""
+    for row, (frames, name) in enumerate(zip(sets, names, strict=True)):
+        if row == 0:
+            shape, dtype = frames.shape[1:], frames.dtype
+        if frames.ndim < 2:
+            raise ValueError(f"{name} has shape {frames.shape}, not (frames, features...)")
+        if frames.shape[1:] != shape:
+            raise ValueError(
+                f"{name} has frames of shape {frames.shape[1:]}, but {names[0]} has {shape}"
+            )
+        if (frames.dtype == np.uint8) != (dtype == np.uint8):
+            raise ValueError(
+                f"{name} is {frames.dtype} but {names[0]} is {dtype}: uint8 pixels are divided by "
+                "255 and other values are not, so convert all to one type"
+            )
+        yield frames
 
-    A blank clip is symmetric too, so arrays of one value have no say, unless all are so.
+
+def are_matrices(arrays: Iterable[np.ndarray], if_blank: bool = True) -> bool:
+    """Whether some arrays are meant as matrices, as they are if one of the first nine is symmetric.
+
+    The frames of a blank clip are symmetric too, so an array of one value does not count. If all
+    the arrays are like that, the answer is `if_blank`.
     """
-    lopsided = 0
+    asymmetric = 0
     for array in arrays:
-        if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size or lopsided == 9:
+        if not _is_square(array) or asymmetric == 9:
             return False
         if not is_symmetric(array):
-            lopsided += 1
+            asymmetric += 1
         elif np.isfinite(array).any() and (array != array.flat[0]).any():
             return True
-    return if_blank and not lopsided
+    return if_blank and not asymmetric
 
 
 def is_symmetric(array: np.ndarray) -> bool:
-    """Whether an array is a symmetric matrix, to well above rounding."""
-    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
-        return False
+    """Whether a square matrix is symmetric, apart from rounding errors."""
     values = np.nan_to_num(array.real.astype(np.float64), posinf=0, neginf=0)
     return bool(np.abs(values - values.T).max() <= TOLERANCE * np.abs(values).max())
+
+
+def _is_square(array: np.ndarray) -> bool:
+    return array.ndim == 2 and array.shape[0] == array.shape[1] > 0
 
 
 def _real(values: ArrayLike, name: str) -> np.ndarray:

@@ -27,14 +27,15 @@ def read_grey(files: Iterable[str], shape: Shape) -> Iterator[Picture]:
     for file in files:
         grey = None
         with suppress(av.FFmpegError, OSError), open(file, "rb", buffering=0) as opened:  # noqa: PTH123
-            if _is_plain(content := opened.read(_MOST_BYTES)):
+            content = opened.read(_MOST_BYTES)
+            if len(content) < _MOST_BYTES and _is_plain(content):
                 grey = _grey_plane(decoder.decode(av.Packet(content)))
         yield read_picture(file, shape, False) if grey is None else reduced(grey, shape, False)
 
 
 def _is_plain(content: bytes) -> bool:
     """Whether these bytes are a whole JPEG with its own tables, and no tag that could turn it."""
-    whole = content.startswith(_START) and content.endswith(_END) and len(content) < _MOST_BYTES
+    whole = content.startswith(_START) and content.rstrip(b"\0").endswith(_END)
     return whole and _HUFFMAN_TABLE in content and _EXIF_OR_XMP not in content
 
 

@@ -1,4 +1,4 @@
-"""Where a set is on disk: what folders, manifests and index files are all read into."""
+"""`Source` says where a set is on disk. The kinds of file and other shared names are here too."""
 
 import re
 import unicodedata
@@ -32,8 +32,10 @@ VIDEOS += _suffixes("3g2 f4v m2v m2t dv divx ogm rm rmvb")
 
 
 class Source(NamedTuple):
+    """The files of one set, with what its folders or its line in a manifest say about it."""
+
     path: Path  # a folder of pictures, a video, or an array file
-    files: Sequence[str]  # not paths, which cost as much as a small picture does to decode
+    files: Sequence[str]  # strings, since making a Path takes as long as reading a small picture
     label: str | None = None
     is_train: bool | None = None
     group: str | None = None
@@ -71,7 +73,7 @@ def is_stored(item: Item) -> bool:
 
 
 def as_labels(values: Sequence[object] | np.ndarray) -> np.ndarray:
-    """Labels as integers if all are plainly so, and else as text in one Unicode form."""
+    """Labels as integers if all are whole numbers, and otherwise as text in one Unicode form."""
     column = np.asarray(values)
     if column.dtype.kind in "bi":
         return column

@@ -1,4 +1,4 @@
-"""The frames of long sets lie in a temporary file, so that their length costs no memory."""
+"""Keep the frames of long sets in a temporary file, so that their length costs no memory."""
 
 import mmap
 import tempfile
@@ -7,15 +7,15 @@ from itertools import chain
 
 import numpy as np
 
-MOST_HELD = 2**21  # bytes; by default, the frames of three minutes of video
+MOST_HELD = 2**21  # bytes, which is three minutes of video at the default frame size
 
 
 class _Spill(mmap.mmap):
-    """The map of a file that has no name, and that goes away with the last array on it."""
+    """A memory map of a temporary file, which is deleted when the last array that uses it is."""
 
 
 def joined(parts: Iterable[np.ndarray], spill: bool = False) -> np.ndarray:
-    """`np.concatenate`, but a large result stays on disk if `spill` is set or a part is there."""
+    """Concatenate `parts`. A large result goes to disk if `spill` is set or a part is on disk."""
     parts, held, size = iter(parts), [], 0
     for part in parts:
         held.append(part)

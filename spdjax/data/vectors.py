@@ -18,8 +18,8 @@ HDF5_SUFFIXES = (".hdf5", ".h5")
 def read_vectors(path: PathLike, dataset: str = "train") -> Num[np.ndarray, "rows columns"]:
     """The rows of an fvecs, bvecs, ivecs, npy, IDX (also gzipped) or HDF5 file, in its own type.
 
-    The first four stay on disk, read-only. `dataset` names the array in an HDF5 file, where
-    ann-benchmarks has "train", "test" and "neighbors". Images are flattened.
+    The first four kinds stay on disk, read-only. `dataset` names the array in an HDF5 file. Those
+    of ann-benchmarks hold "train", "test" and "neighbors". Images are flattened.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -69,7 +69,7 @@ def _hdf5(path: Path, dataset: str) -> np.ndarray:
 
 
 def _idx(content: bytes) -> np.ndarray:
-    """Two zero bytes, the type, the number of axes, their lengths, and then the values."""
+    """The file has two zero bytes, the type, the number of axes, their lengths and the values."""
     if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _IDX:
         raise ValueError("it is not an fvecs, bvecs, ivecs, npy, IDX or HDF5 file")
     dtype, axes = np.dtype(_IDX[content[2]]), content[3]

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spdjax import codes, data, metrics
 from spdjax.distances import Hamming
-from spdjax.report.rankings import Ranking, items, rank, texts
+from spdjax.report.rankings import Item, Ranking
 from spdjax.search import Index
 from spdjax.train import SetHasher
 
@@ -20,13 +21,13 @@ class Evaluation:
     database: data.Sets | None  # None where each query is ranked against the others
     accuracy: float
     calibration: metrics.Calibration
-    unfamiliar: int  # the queries that are unlike the training sets
+    unfamiliar: int  # how many queries are unlike the training sets
     mean_average_precision: metrics.Score | None  # None if no query has a classmate to find
     classes: list[str]
     confusion: np.ndarray  # counts, by true class and then predicted
     precision: np.ndarray
     recall: np.ndarray
-    bit_balance: np.ndarray  # the share of the database's codes that set each bit
+    bit_balance: np.ndarray  # the fraction of the database's codes that set each bit
     history: dict[str, np.ndarray]
     examples: list[Ranking]
 
@@ -46,34 +47,36 @@ class Evaluation:
 
 
 def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) -> Evaluation:
-    """Classify the `queries`, and rank the `database` for each, or else the other queries."""
+    """Classify the `queries`, and rank the `database` for each. With None, rank the queries."""
     searched = queries if database is None else database
     if queries.labels is None or searched.labels is None:
         raise ValueError("only labelled sets can be evaluated")
     answers = hasher.answers(queries)
-    true, predicted = np.array(texts(queries.labels)), np.array(texts(answers.labels))
+    true, predicted = np.array(_texts(queries.labels)), np.array(_texts(answers.labels))
+    labels, names = _texts(searched.labels), _names(searched)
     index = Index(hasher)
-    index.add(searched, texts(searched.names, len(searched)), texts(searched.labels))
+    index.add(searched, np.arange(len(searched)), labels)
     encoded = index.codes if database is None else codes.from_signs(answers.features)
     score, precision, recall = None, np.zeros(0), np.zeros(0)
-    sizes, alone = Counter(texts(searched.labels)), database is None
+    sizes, alone = Counter(labels), database is None
     if any(sizes[label] > alone for label in true):
         retrieval = index.distances(Hamming(encoded)), true, index.labels
         score = metrics.mean_average_precision(*retrieval, leave_one_out=alone)
         precision, recall = metrics.precision_recall_curve(*retrieval, leave_one_out=alone)
 
-    classes = list(dict.fromkeys([*texts(hasher.classes), *true.tolist()]))
+    classes = list(dict.fromkeys([*_texts(hasher.classes), *true.tolist()]))
     places = {name: place for place, name in enumerate(classes)}
     confusion = np.zeros((len(classes), len(classes)), int)
     np.add.at(confusion, tuple([places[name] for name in side] for side in (true, predicted)), 1)
 
     rows = _example_rows(true == predicted)
-    named = items(queries)
-    rankings = rank(index, [named[row] for row in rows], encoded[rows], _MATCHES + 1)
-    examples = []
-    for row, (query, matches, _) in zip(rows, rankings, strict=True):
-        others = [match for match in matches if not alone or match.name != query.name]
-        examples.append(Ranking(query, others[:_MATCHES], str(predicted[row])))
+    nearest = index.search(Hamming(encoded[rows]), min(_MATCHES + alone, len(index)))
+    query_names, examples = _names(queries), []
+    for row, distances, found in zip(rows, *(each.tolist() for each in nearest), strict=True):
+        pairs = zip(found, distances, strict=True)
+        matches = [Item(names[n], labels[n], bits) for n, bits in pairs if not alone or n != row]
+        query = Item(query_names[row], str(true[row]))
+        examples.append(Ranking(query, matches[:_MATCHES], str(predicted[row])))
     return Evaluation(
         queries,
         database,
@@ -89,6 +92,15 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
         hasher.history,
         examples,
     )
+
+
+def _texts(column: Any) -> list[str]:
+    """A column as text, so that the label 1 equals the folder "1"."""
+    return [*map(str, column)]
+
+
+def _names(sets: data.Sets) -> list[str]:
+    return _texts(range(len(sets)) if sets.names is None else sets.names)
 
 
 def _example_rows(right: np.ndarray) -> np.ndarray:

@@ -12,8 +12,6 @@ from spdjax.report.plots import charts
 from spdjax.report.text import printable, shortened
 from spdjax.report.thumbnails import Thumbnails
 
-_MOST_MATCHES = 20
-
 
 def write_evaluation(path: storage.PathLike, evaluation: Evaluation, summary: str) -> None:
     """Write the figures and charts of an evaluation, and some of its queries."""
@@ -22,7 +20,6 @@ def write_evaluation(path: storage.PathLike, evaluation: Evaluation, summary: st
         path,
         "page.html",
         thumbnail=functools.cache(Thumbnails(known, None)),
-        most_matches=_MOST_MATCHES,
         title="Evaluation",
         summary=summary,
         figures=evaluation.figures(),

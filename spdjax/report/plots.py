@@ -20,7 +20,10 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
 }
-_MOST_NAMED, _MOST_COUNTED = 25, 12  # classes that fit on the confusion matrix
+_MOST_NAMED, _MOST_COUNTED = (
+    25,
+    12,
+)  # the most classes whose names, or counts, fit on a chart
 
 
 def charts(evaluation: Evaluation) -> dict[str, bytes]:
@@ -59,8 +62,8 @@ def _training(axes: Any, evaluation: Evaluation) -> None:
 
 def _confusion(axes: Any, evaluation: Evaluation) -> None:
     counts = evaluation.confusion
-    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    fractions = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    axes.imshow(fractions, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     axes.set(xlabel="predicted", ylabel="true", xticks=[], yticks=[])
     if len(counts) <= _MOST_NAMED:
         names = [printable(name) for name in evaluation.classes]
@@ -70,7 +73,7 @@ def _confusion(axes: Any, evaluation: Evaluation) -> None:
         axes.set_xticks(range(len(names)), names, rotation=turn, fontsize=size)
         axes.set_yticks(range(len(names)), names, fontsize=size)
     for row, column in np.argwhere(counts) if len(counts) <= _MOST_COUNTED else ():
-        ink = "white" if shares[row, column] > 0.5 else "black"
+        ink = "white" if fractions[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, size=7)
 
 
@@ -90,5 +93,5 @@ def _precision_recall(axes: Any, evaluation: Evaluation) -> None:
 def _balance(axes: Any, evaluation: Evaluation) -> None:
     axes.stairs(np.sort(evaluation.bit_balance), fill=True, color=_BLUE)
     axes.axhline(0.5, color=_ORANGE, linestyle="--", linewidth=1)
-    axes.set(xlabel="bits, sorted", ylabel="share of codes with the bit set", ylim=(0, 1))
+    axes.set(xlabel="bits, sorted", ylabel="fraction of codes with the bit set", ylim=(0, 1))
     axes.margins(x=0)

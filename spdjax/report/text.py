@@ -1,4 +1,4 @@
-"""Users' names and labels as harmless text, and plain tables of it."""
+"""Print users' names and labels safely, alone or in plain tables."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"[\d,.]*%?")
 
 
 def printable(value: object) -> str:
-    """`value` on one line, with what could steer a terminal written as an escape."""
+    """`value` on one line, with an escape for each character that could control a terminal."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 

@@ -19,7 +19,7 @@ _TILE = (_SIDE // 2, _SIDE // 2)
 
 
 class Thumbnails:
-    """Finds sets by name: in their own files, which have colour and detail, or among `known`."""
+    """Draws a set by its name, from its own files if it has any, and otherwise from `known`."""
 
     def __init__(
         self, known: Iterable[data.Sets], preprocessing: data.Preprocessing | None
@@ -50,7 +50,7 @@ class Thumbnails:
             with Video(path) as video:
                 times = np.arange(4) * (video.duration or 2) / 4
                 return _mosaic([frame.picture(_TILE) for frame in video.at(times)])
-        if name not in self._rows:  # a name is `file` or `file#part`, and either may hold a #
+        if name not in self._rows:  # the name is `file` or `file#part`, and both may contain #
             ends = [end for end, letter in enumerate(f"{name}#") if letter == "#"]
             for file in [name[:end] for end in ends if Path(name[:end]).is_file()][:1]:
                 self._remember(data.load(file, self._preprocessing))

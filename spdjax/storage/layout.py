@@ -21,7 +21,7 @@ CHECKSUMS = "checksums"
 
 def pieces(tree: str, arrays: dict[str, np.ndarray]) -> list[memoryview]:
     """The bytes of a file, in order. The `arrays` are contiguous, and are not copied."""
-    widest_first = sorted(arrays.items(), key=lambda item: -item[1].itemsize)  # keeps all aligned
+    widest_first = sorted(arrays.items(), key=lambda item: -item[1].itemsize)  # for alignment
     buffers = [array.reshape(-1).view(np.uint8) for _, array in widest_first]
     blocks = [buffer[some].data for buffer in buffers for some in slices(len(buffer), BLOCK_BYTES)]
     checksums = np.empty(1 + len(blocks), "<u8")
@@ -118,6 +118,4 @@ def _header(tree: str, tensors: dict[str, np.ndarray]) -> memoryview:
 
 
 def _checksums(blocks: list[memoryview]) -> np.ndarray:
-    large = sum(block.nbytes for block in blocks) > 4 * BLOCK_BYTES
-    checksum = xxhash.xxh3_64_intdigest
-    return np.array(parallel_map(checksum, blocks) if large else [*map(checksum, blocks)], "<u8")
+    return np.array(parallel_map(xxhash.xxh3_64_intdigest, blocks), "<u8")

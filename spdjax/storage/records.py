@@ -51,7 +51,7 @@ class Record(struct.PyTreeNode):
 
 
 def tag_of(record: Any) -> str:
-    """The tag of a record class, provided that loading that tag would give this class back."""
+    """The tag of a record class. It is an error if loading that tag would give another class."""
     if (tag := record._saved_as) is None:
         raise TypeError(f'cannot save a {record.__name__}: give its class tag="{BUILT_IN}..."')
     # A script that is both run and imported defines each class twice, in modules of two names.

@@ -1,4 +1,4 @@
-"""A tree of records and containers as JSON, with its arrays set aside."""
+"""Turn a tree of records and containers into JSON and a list of arrays, and back again."""
 
 import dataclasses
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Replacing a file whole, one writer at a time."""
+"""Replace a file as a whole, with one writer at a time."""
 
 import hashlib
 import os
@@ -46,7 +46,7 @@ def locked(path: PathLike) -> Iterator[None]:
         try:
             yield
         finally:
-            if lock.lock_counter == 1:  # filelock tries again if it finds it has a deleted file
+            if lock.lock_counter == 1:  # filelock tries again if the file that it locked is gone
                 with suppress(OSError):
                     file.unlink()
 
@@ -84,7 +84,7 @@ def _copy_access(old: Path, new: Path) -> None:
     """Copy the group, permissions, access lists and owner, as far as this user is allowed to."""
     status, written = old.stat(), new.stat()
     if hasattr(os, "chown"):
-        for owner in (-1, status.st_uid):  # anyone in the group may set it; only root, the owner
+        for owner in (-1, status.st_uid):  # the group first, as only root may set the owner
             with suppress(OSError):
                 os.chown(new, owner, status.st_gid, follow_symlinks=False)
     with suppress(PermissionError):  # some file systems have no permissions

@@ -1,5 +1,6 @@
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import jax
@@ -8,8 +9,9 @@ import pytest
 
 import spdjax
 from spdjax import data, metrics
-from spdjax.cli import classify, main, splits
+from spdjax.cli import classify, info, main, splits
 from spdjax.cli.demo import digit_sets
+from spdjax.cli.notes import note
 from spdjax.cli.outputs import Output
 
 ARCHIVE_COMMANDS = "index", "search", "duplicates", "update", "list", "remove"
@@ -201,6 +203,20 @@ def test_a_single_picture_among_other_queries_is_pointed_out(built, capsys, tmp_
 def test_an_absent_accelerator_is_an_error(command, built):
     absent = "gpu" if jax.default_backend() == "tpu" else "tpu"
     assert f"no {absent.upper()}" in command.error("info", built / "model", "--accelerator", absent)
+
+
+def test_notes_and_warnings_print_once_as_plain_lines(monkeypatch, capsys):
+    def run(options):
+        for _ in range(2):
+            note("A note.")
+            warnings.warn("A warning\n  on two lines.", stacklevel=1)
+        return {}, ""
+
+    monkeypatch.setattr(info, "run", run)
+    warnings.simplefilter("always")
+    for _ in range(2):
+        assert main(["info", "anything"]) == 0
+        assert capsys.readouterr().err == "A note.\nA warning on two lines.\n"
 
 
 def test_info(command, built):

@@ -78,6 +78,25 @@ def test_a_run_of_jpegs_of_any_kind_gives_the_frames_of_its_files(tmp_path, rng,
         data.load(tmp_path)
 
 
+@pytest.mark.parametrize("shape", [(64, 64), (33, 47), (9, 150), (200, 200)])
+def test_small_jpegs_agree_with_pillow(tmp_path, rng, shape):
+    kinds = [{"subsampling": n} for n in range(3)] + [{"mode": "L"}, {"mode": "CMYK"}]
+    kinds += [{"progressive": True}, {"keep_rgb": True}, {"exif": turned(smooth(1)[0])[1]["exif"]}]
+    files = [tmp_path / f"{number}.jpg" for number in range(len(kinds))]
+    for file, options in zip(files, kinds, strict=True):
+        file.write_bytes(as_jpeg(rng.integers(0, 256, (*shape, 3), np.uint8), **options))
+    expected = [pictures.read_picture(file, (20, 20), color=False) for file in files]
+    np.testing.assert_allclose(data.load(tmp_path).frames, np.float32(expected), atol=1)
+
+
+def test_a_damaged_small_jpeg_takes_nothing_from_the_one_before(tmp_path, rng):
+    first, second = map(as_jpeg, rng.integers(0, 256, (2, 64, 64, 3), np.uint8))
+    (tmp_path / "0.jpg").write_bytes(first)
+    (tmp_path / "1.jpg").write_bytes(second[: len(second) // 2] + second[-2:])
+    expected = pictures.read_picture(tmp_path / "1.jpg", (20, 20), color=False)
+    np.testing.assert_array_equal(data.load(tmp_path).frames[1], expected)
+
+
 @pytest.mark.parametrize("channels", [(), (3,)])
 @pytest.mark.parametrize("shape", [(64, 64), (128, 21), (33, 47), (20, 100), (8, 12), (1, 1)])
 def test_a_new_pixel_is_the_mean_of_the_area_that_it_covers(rng, shape, channels):

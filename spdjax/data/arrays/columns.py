@@ -1,4 +1,4 @@
-"""The variables that stand beside the sets in an array file: labels, names, extents and a split."""
+"""The variables that describe the sets in an array file: labels, names, lengths and a split."""
 
 import re
 from itertools import product
@@ -15,7 +15,7 @@ _SPLIT_VARIABLES |= {("is", "train"), ("is", "training"), ("is", "test")}
 
 
 def parse_name(name: str) -> tuple[str, str]:
-    """What a variable is called, and its side of a split: `y_train` and `train.Y` are y, train."""
+    """A variable's stem and its side of a split. `y_train` and `train.Y` give ("y", "train")."""
     *outer, words = (
         [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]", part)]
         for part in name.split(".")
@@ -25,7 +25,7 @@ def parse_name(name: str) -> tuple[str, str]:
 
 
 class Columns:
-    """Hands out variables by name, checked, and keeps those that nobody has asked for."""
+    """Checks and hands out variables by name. Those that nobody asks for remain in `unused`."""
 
     def __init__(self, variables: dict[str, Variable], path: Path) -> None:
         self.unused, self.path = dict(variables), path
@@ -66,7 +66,7 @@ class Columns:
         return None
 
     def split(self, count: int) -> np.ndarray | None:
-        """Whether each set is for training, by every variable that says so."""
+        """Whether each set is for training. All the variables that give a split must agree."""
         stated: dict[str, np.ndarray] = {}
         held_out: dict[str, np.ndarray] = {}
         for name in list(self.unused):

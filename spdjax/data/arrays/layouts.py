@@ -1,4 +1,4 @@
-"""Which variables of an array file are sets. Only the documented names have a meaning."""
+"""Find the sets among the variables of an array file. Only the documented names count."""
 
 import math
 from pathlib import Path
@@ -16,13 +16,15 @@ _SETS = {"frames", "features", "matrices", "sets", "covariances", "covs", "data"
 
 
 class Entries(NamedTuple):
-    arrays: Any  # a list or a stack, with one array a set
+    """The sets at one path, with whatever is known about them."""
+
+    arrays: Any  # a list or a stack, with one entry for each set
     labels: np.ndarray | None = None
     is_train: np.ndarray | None = None
     names: Any = None
-    frames_axis: str | None = None  # where the layout settles it
+    frames_axis: str | None = None  # None unless the layout settles it
     groups: Any = None
-    doubt: str = ""  # why the file is ambiguous, unless all of it is one set
+    doubt: str = ""  # the error to raise, unless the whole file turns out to be one set
 
 
 def read_set(path: str) -> np.ndarray:
@@ -43,7 +45,7 @@ def read_sets(path: Path, passed_over: Report = ignore) -> Entries:
     if len(parts) == 1:
         entries = parts[0]._replace(is_train=columns.split(len(parts[0].arrays)))
     else:
-        entries = _halves(parts, names, path)
+        entries = _joined_split(parts, names, path)
     for name in columns.unused:
         passed_over(Path(f"{path}#{name}"), "is a variable whose name has no meaning here")
     return entries
@@ -126,7 +128,7 @@ def _part(value: Variable, name: str, columns: Columns) -> Entries:
 
 
 def _unstacked(value: Variable, labels: np.ndarray | None, path: Path) -> tuple[Any, str]:
-    """The sets along the first or the last axis, and the reason if it could be either."""
+    """The sets along the first or the last axis, and an error message if either is possible."""
     if isinstance(value, list):
         return value, ""
     stacks = [value, np.moveaxis(value, -1, 0)]
@@ -144,8 +146,8 @@ def _unstacked(value: Variable, labels: np.ndarray | None, path: Path) -> tuple[
     return (fitting or stacks)[0], doubt if len(fitting) > 1 else ""
 
 
-def _halves(parts: list[Entries], names: list[str], path: Path) -> Entries:
-    """The parts of a split as one entries."""
+def _joined_split(parts: list[Entries], names: list[str], path: Path) -> Entries:
+    """Join the training and the test variables of a file."""
     arrays = [array for part in parts for array in part.arrays]
     sides = [SPLITS[parse_name(name)[1]] for name in names]
     is_train = np.repeat(sides, [len(part.arrays) for part in parts])

@@ -18,10 +18,10 @@ from spdjax.data.sources import is_matlab
 
 Variable = np.ndarray | list[np.ndarray]
 
-MAPPED_BYTES = 2**24  # a larger .npy file stays on disk, and holds one of the process's handles
+MAPPED_BYTES = 2**24  # a larger .npy file is memory-mapped, which keeps a file handle open
 OPAQUE = np.empty(0)  # stands for a MATLAB object or a sparse matrix, which cannot be read
-# An array of more than these bytes may be so many times the size of its file. Pictures pack best.
-_ANY_FILE_BYTES, _MOST_PACKING, _MOST_PICTURE_PACKING = 2**28, 50, 500
+_ANY_FILE_BYTES = 2**28  # any file may unpack to an array of this size
+_MOST_PACKING, _MOST_PICTURE_PACKING = 50, 500  # a larger array may be this many times its file
 _MATLAB_TYPES = {"double": np.float64, "single": np.float32, "uint8": np.uint8}
 _DAMAGE = (OSError, ValueError, EOFError, TypeError, LookupError, zipfile.BadZipFile, zlib.error)
 
@@ -62,7 +62,7 @@ def _numpy(file: BinaryIO, size: int) -> dict[str, Variable]:
         return dict(_flatten("data", loaded))
     with loaded:
         for member in loaded.zip.namelist():
-            with loaded.zip.open(member) as array, suppress(ValueError):  # NumPy tells of damage
+            with loaded.zip.open(member) as array, suppress(ValueError):  # reported on loading
                 old = npy.read_magic(array) == (1, 0)
                 header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(array)
                 _check_packing(member.removesuffix(".npy"), header[0], header[2], size)

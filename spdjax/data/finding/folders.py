@@ -1,6 +1,5 @@
 """Find the sets in a folder, without reading them."""
 
-import functools
 import os
 import re
 from collections.abc import Iterable
@@ -34,9 +33,10 @@ def find_sets(
 ) -> list[Source]:
     """Every set under `root`, without labels, in natural order.
 
-    `bad` hears of what may be data but cannot be used, such as a link to nothing or an empty set.
-    `passed_over` hears of all else that is left out, such as masks and files of other types.
-    With `loose`, each of several pictures beside other sets is a set, where it would be bad.
+    `bad` is called with whatever may be data but cannot be used, such as a link to nothing or an
+    empty set. `passed_over` is called with everything else that is left out, such as masks and
+    files of other types. Several pictures that lie beside other sets are bad, unless `loose` is
+    set, which makes each of them a set.
     """
     search = _Search(bad, passed_over, loose, [])
     sources = search.walk(root, ())
@@ -47,10 +47,10 @@ def find_sets(
         source.files[0] for source in sources if source.path.parent not in (root, root.parent)
     ]
     if deeper and not any(map(is_array_file, deeper)):
-        notes = {source.path for source in sources if is_array_file(source.files[0])}
-        search.leave_out(sorted(notes), "is an array file beside folders of pictures or videos")
-        sources = [source for source in sources if source.path not in notes]
-    if search.empty:
+        arrays = {source.path for source in sources if is_array_file(source.files[0])}
+        search.leave_out(sorted(arrays), "is an array file beside folders of pictures or videos")
+        sources = [source for source in sources if source.path not in arrays]
+    if search.empty:  # an empty folder is bad where a set or a class should be
         set_parents = {source.path.parent for source in sources if source.path.is_dir()}
         class_parents = {source.path.parent.parent for source in sources}
         for folder, has_files in search.empty:
@@ -70,12 +70,15 @@ class _Contents(NamedTuple):
 
 
 class _Search(NamedTuple):
+    """A walk through a tree of folders, with the options of `find_sets`."""
+
     bad: Report
     passed_over: Report
     loose: bool
     empty: list[tuple[Path, bool]]  # folders without sets, and whether they hold anything else
 
     def walk(self, folder: Path, above: tuple[Path, ...]) -> list[Source]:
+        """The sets in `folder` and below it. `above` holds the real paths of its parents."""
         if (real := folder.resolve()) in above:
             self.bad(folder, "is a link to a folder above it: remove the link")
             return []
@@ -94,7 +97,7 @@ class _Search(NamedTuple):
         below = [s for sub in folders if sub not in masks for s in inner.walk(sub, (*above, real))]
         found = [Source(Path(file), [file]) for file in (*clips, *arrays)] + below
 
-        if pictures and _are_notes(found, pictures):
+        if pictures and _are_annotations(found, pictures):
             self.leave_out((s.path for s in found), "is an array file inside a set of pictures")
             return [Source(folder, pictures)]
         if len(pictures) > 1 and self.loose:
@@ -108,7 +111,7 @@ class _Search(NamedTuple):
         else:
             self._leave_out_covers(pictures, "is taken for the cover of the sets beside it")
         if above and len(found) == len(below) == 1 and _FRAMES.fullmatch(below[0].path.name):
-            return [below[0]._replace(path=folder)]  # set/images/frame.jpg
+            return [below[0]._replace(path=folder)]  # the layout is set/images/frame.jpg
         self.empty.extend(inner.empty if found else [(folder, bool(folders or others))])
         return found
 
@@ -171,14 +174,14 @@ def _is_masks(folder: Path, siblings: list[Path], clips: list[str], pictures: li
     frame_folders = [sub for sub in siblings if _FRAMES.fullmatch(sub.name)]
     if plain and any(sub.name.lower() == "images" for sub in frame_folders):
         return True
-    # Only in set/{rgb,depth}: beside a further folder, each could be a set of its own.
+    # This is for the layout set/{rgb,depth}. With a third folder, each could be a set of its own.
     others = [sub for sub in siblings if not _MASKS.fullmatch(sub.name)]
     alone = len(others) == 1 and others == frame_folders
     return alone and 0 < len(_names(folder, PICTURES)) == len(_names(others[0], PICTURES))
 
 
-def _are_notes(found: list[Source], pictures: list[str]) -> bool:
-    """Whether all that lies among some pictures is arrays about them, such as boxes or poses."""
+def _are_annotations(found: list[Source], pictures: list[str]) -> bool:
+    """Whether everything `found` among some pictures is an array about them, such as of boxes."""
     if not found or len(pictures) == 1 or not all(is_array_file(s.files[0]) for s in found):
         return not found
     stems = tuple(map(_stem, pictures))
@@ -194,7 +197,6 @@ def _stem(file: str) -> str:
     return file.rpartition(os.sep)[2].rpartition(".")[0]
 
 
-@functools.lru_cache(2**14)  # most sets name their frames alike
 def _natural(name: str) -> tuple[list[Any], str]:
     """A key that puts frame2 before frame10."""
     parts = _NUMBER.split(name.casefold())

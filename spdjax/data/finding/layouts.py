@@ -1,4 +1,4 @@
-"""Labels and a split, from the folders that sets lie in."""
+"""Take the labels and the train/test split of some sets from the folders that they lie in."""
 
 import re
 from collections import Counter
@@ -29,13 +29,13 @@ def label_sets(sources: list[Source], root: Path) -> list[Source]:
             raise AmbiguousLabels(f"{source.path} and {usual.path} lie at different depths")
     levels = [[place[level] for place in places] for level in range(depth - 1)]
     while len(levels) > 1 and len(set(levels[0])) == 1 and not _is_split(levels[0]):
-        levels.pop(0)  # a wrapper, as unpacking an archive leaves
+        levels.pop(0)  # one folder around everything, as unpacking a zip file leaves
     blank = [None] * len(sources)
     is_train = (
         [SPLITS[n.lower()] for n in levels.pop(0)] if levels and _is_split(levels[0]) else blank
     )
     if len(levels) > 1 and _name_sets(levels[-1], sources):
-        levels.pop()  # class/set/clip.mp4
+        levels.pop()  # the layout is class/set/clip.mp4
     if len(levels) > 1:
         raise AmbiguousLabels(f"any of the folders above {usual.path} could be its class")
     if levels and {SPLITS.get(name.lower()) for name in levels[0]} >= {True, False}:
@@ -54,7 +54,10 @@ def _is_split(names: list[str]) -> bool:
 
 
 def _name_sets(names: list[str], sources: list[Source]) -> bool:
-    """Whether the lowest folders hold one set each. A word that comes twice could be a class."""
+    """Whether the lowest folders hold one set each, and so are named after sets.
+
+    A name without digits that occurs twice could be a class, and then the answer is no.
+    """
     words = Counter(name for name in names if not re.search(r"\d", name))
     alone = len({source.path.parent for source in sources}) == len(sources)
     return alone and max(words.values(), default=1) == 1
@@ -64,6 +67,6 @@ def _suffix_labels(sources: list[Source]) -> list[str] | None:
     """The labels of Brooks's AFEW layout, `{train,val}/*_<label>.npy`."""
     matches = [re.fullmatch(r".+_(\d+)\.npy", source.path.name) for source in sources]
     labels = [str(int(match[1])) for match in matches if match]
-    # Numbers that do not repeat within a folder count files, as in clip_1.npy and clip_2.npy.
+    # If no number repeats within a folder, as in clip_1.npy and clip_2.npy, they are not labels.
     classes = {(source.path.parent, label) for source, label in zip(sources, labels, strict=False)}
     return labels if len(labels) == len(sources) > len(classes) else None

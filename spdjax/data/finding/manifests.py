@@ -31,9 +31,10 @@ _COLUMNS = {
     "group": {"group"},
 }
 _MOST_TITLES = 20  # lines above the header
-_INDEX_BYTES = 2**20  # a larger MATLAB file holds data, and is not read twice
+_INDEX_BYTES = 2**20  # a larger MATLAB file holds data, so it is not opened to look for an index
 _Row = tuple[int, list[str]]  # a line number, and that line's cells
-_Layout = tuple[str, int, list[str], dict[str, int]]  # delimiter; header's line, cells and columns
+# The delimiter, the header's line number, the header's cells, and the place of each known column.
+_Layout = tuple[str, int, list[str], dict[str, int]]
 
 
 def read_manifest(path: Path, bad: Report = refuse, passed_over: Report = ignore) -> list[Source]:
@@ -79,7 +80,7 @@ def read_index(path: Path) -> list[Source]:
 def _listed(path: Path, fields: dict[str, Variable]) -> list[Source]:
     names, labels, sides = (np.ravel(fields[key]) for key in ("name", "label", "set"))
     files = [str(name).replace("\\", "/") for name in names]
-    # The folder that the index names is its authors', so look for the one that has its first file.
+    # The index names a folder on its authors' machine, so look for the one with the first file.
     folders = [path.parent, *sorted(path.parent.glob("*/")), *sorted(path.parent.glob("*/*/"))]
     base = next((folder for folder in folders if (folder / files[0]).is_file()), None)
     if base is None:
@@ -122,7 +123,7 @@ def _table(path: Path) -> tuple[list[_Row], dict[str, int]]:
 def _with_split(
     columns: dict[str, int], header: list[str], rows: list[_Row], path: Path
 ) -> dict[str, int]:
-    """The known columns. One of nothing but "train" and "test" is the split, whatever its title."""
+    """The known columns, with any column of only "train" and "test" taken for the split."""
     width = len(header) or max(len(cells) for _, cells in rows)
     words = [tuple("".join(cells[n : n + 1]).lower() for _, cells in rows) for n in range(width)]
     # A column of "valid" alone is as likely to be a flag of quality.
@@ -136,6 +137,7 @@ def _with_split(
 
 
 def _layout(text: str, path: Path) -> _Layout:
+    """Find the header: the line and the delimiter that give the most known columns."""
     layouts: list[tuple[int, _Layout]] = []
     for number, line in enumerate(text.split("\n", _MOST_TITLES)[:_MOST_TITLES], 1):
         for delimiter in sorted(",;\t|", key=line.count, reverse=True):
@@ -150,7 +152,7 @@ def _layout(text: str, path: Path) -> _Layout:
             f"{path} needs the header 'path,label' or 'path,label,split', with paths that start at "
             f"{path.absolute().parent}"
         )
-    return max(layouts, key=lambda scored: scored[0])[1]  # a title such as "Videos" scores low
+    return max(layouts, key=lambda scored: scored[0])[1]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -158,6 +160,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _header(cells: list[str], path: Path) -> dict[str, int]:
+    """The place of each known column. Case, punctuation and a plural s are ignored."""
     titles = [re.sub(r"[\W_]|(?<!s)s$", "", cell.lower()) for cell in cells]
     columns = {}
     for name, aliases in _COLUMNS.items():
@@ -193,8 +196,8 @@ def _source(
 
 
 def _value(cell: str) -> str | None:
-    """A label or a group. A table's 3.0 or 3.00e+00 is the whole number 3, and 1 200 is 1200."""
-    cell = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", cell)  # only no-break spaces
+    """A label or a group. Spreadsheets may write 3 as 3.0 or 3.00e+00, and 1200 as 1 200."""
+    cell = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", cell)  # these are no-break spaces
     if re.fullmatch(r"\d{1,9}([.,]00?|(\.\d+)?[eE]\+0\d)", cell):
         number = float(cell.replace(",", "."))
         return str(int(number)) if number.is_integer() else cell

@@ -33,9 +33,11 @@ from spdjax.storage import PathLike
 
 
 class Found(NamedTuple):
+    """Sets that have been found but not yet read."""
+
     items: Any  # a `Source` or an array for each set, as a list or as one stack
     columns: dict[str, Any]  # `names`, `labels`, `is_train` and `groups`
-    frames_axis: str | None  # where the layout settles it
+    frames_axis: str | None  # None unless the layout settles it
     from_matlab: bool
 
     @property
@@ -54,7 +56,11 @@ def find(
     axes: int | None = None,
     note: Note | None = None,
 ) -> Found:
-    """The sets at some paths, or some of `list_sets`. Only a file that may hold several is read."""
+    """The sets at some paths, or some of the sets that `list_sets` gave.
+
+    Nothing is read, except an array file that may hold several sets. `axes` is the number of axes
+    in a frame, if a model has settled that.
+    """
     paths: Any = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise ValueError("there are no paths to load")
@@ -74,7 +80,7 @@ def find(
 
 @contextmanager
 def summarised(note: Note | None) -> Iterator[Report]:
-    """Collects what is passed over, and at the end gives `note` one sentence for each reason."""
+    """Collect what is passed over, and at the end give `note` one sentence for each reason."""
     left_out: dict[str, list[Path]] = defaultdict(list)
     yield (lambda path, reason: left_out[reason].append(path)) if note else ignore
     if note:
@@ -117,7 +123,7 @@ def is_data(path: Path) -> bool:
 def _contents(
     sources: list[Source], axes: int | None, among_others: bool, passed_over: Report
 ) -> Entries:
-    """The sets at one path, with their names. Only an array file that is alone may hold many."""
+    """The sets at one path, with their names. An array file may hold many if it is there alone."""
     first = sources[0]
     if len(sources) == 1 and is_stored(first) and first.label is None:
         entries = read_sets(Path(first.files[0]), passed_over)

@@ -11,7 +11,7 @@ _FLV_SIZE = b"\x08filesize\0"
 
 
 def stated_size(file: BinaryIO) -> int:
-    """The bytes that the file's structure calls for, or 0 if it does not say."""
+    """The size in bytes that the file's own structure implies, or 0 if it implies none."""
     head = file.read(2**16)
 
     def after(mark: bytes) -> bytes:
@@ -37,7 +37,7 @@ def stated_size(file: BinaryIO) -> int:
 
 
 def _end_of_pages(file: BinaryIO) -> int:
-    """Ogg states no length, but it marks its last page. Without that page, more is called for."""
+    """Where an Ogg file's last page ends. If that page is missing, this is past the file's end."""
     size = file.seek(0, io.SEEK_END)
     file.seek(max(size - 2**17, 0))
     _, mark, page = file.read().rpartition(b"OggS\0")
@@ -47,7 +47,7 @@ def _end_of_pages(file: BinaryIO) -> int:
 
 
 def _end_of_boxes(file: BinaryIO, avi: bool) -> int:
-    """The end of the last part that matters. Some cameras leave other bytes after the parts."""
+    """Where the last box of an MP4 or AVI file ends. Some cameras leave other bytes after it."""
     place = end = 0
     while file.seek(place) == place and len(box := file.read(16)) == 16:
         if avi:
@@ -55,7 +55,7 @@ def _end_of_boxes(file: BinaryIO, avi: bool) -> int:
         else:
             kind, length = box[4:8], int.from_bytes(box[:4])
             length = int.from_bytes(box[8:]) if length == 1 else length
-        if length < 8 or length == 2**32 - 1 or length > 2**48:  # all ones: written to a pipe
+        if length < 8 or length == 2**32 - 1 or length > 2**48:  # the length is not known
             break
         place += length + 8 * avi
         end = place if kind in (b"RIFF", b"mdat", b"moov", b"moof") else end

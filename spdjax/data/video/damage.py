@@ -1,13 +1,13 @@
-"""The damage that a video is read past."""
+"""Find and count the damaged frames of a video that can still be read."""
 
 import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-_NEAR = 8  # picture packets; a gap in time may show this much before or after its gap in bytes
+_NEAR = 8  # a gap in time may show this many picture packets before or after its gap in bytes
 _DENSE = ("matroska", "flv", "avi")  # containers with only a short header between two packets
-_PAGED = ("asf", "mpeg", "mxf", "ogg")  # and those that pad their packets to whole pages
+_PAGED = ("asf", "mpeg", "mxf", "ogg")  # containers that pad their packets to whole pages
 
 
 @dataclass
@@ -34,16 +34,17 @@ class Damage:
 class Holes:
     """Finds the frames in damaged stretches of a file, which FFmpeg skips without an error.
 
-    A gap in time alone may be a pause, and a gap in bytes alone may be padding. Both mean a hole.
+    A gap in time alone may be a pause, and a gap in bytes alone may be padding. Where both
+    come together, frames are missing.
     """
 
     def __init__(self, container: str, period: float, damage: Damage) -> None:
         self._container, self._period, self._damage = container.split(",")[0], period, damage
-        self._place: int | None = None  # in the file, of the last packet that told its own
-        self._bytes = 0  # in the packets from there on
+        self._place: int | None = None  # the last position in the file that a packet stated
+        self._bytes = 0  # the size of the packets since that position
         self._page = math.inf  # the least distance between two packets
         self._time: float | None = None  # when the last picture packet is decoded
-        self._gaps: deque[tuple[float, float]] = deque(maxlen=_NEAR)  # the latest ones in time
+        self._gaps: deque[tuple[float, float]] = deque(maxlen=_NEAR)  # the latest gaps in time
         self._suspect = 0  # for how many more picture packets a gap in time counts
         self._first: float | None = None  # the time of the first gap in bytes
 
@@ -78,7 +79,7 @@ class Holes:
             return
         short = (duration or 0) - self._time - self._period
         unread = size - self._place - 1.1 * self._bytes > max(size / 4, 2**14)
-        if self._container == "avi" and self._first is not None:  # it counts frames to time them
+        if self._container == "avi" and self._first is not None:  # AVI times frames by counting
             self._add(self._first + self._period / 2, short)
         elif unread and self._container in ("mpegts", "mpeg"):  # these state no length
             self._damage.add(self._time)

@@ -13,13 +13,16 @@ from spdjax.data.video.damage import Damage, Holes
 from spdjax.data.video.frames import Display, Frame
 from spdjax.data.video.skipping import REORDERING, Packet, Schedule, needed
 
-_JUMP = 10  # seconds; a broadcast stream whose clock jumps further was joined from pieces
+_JUMP = 10  # a broadcast stream whose clock jumps by more seconds was joined from pieces
 _INDEXED = ("mov", "matroska", "avi")
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}  # these may state only when to decode a frame
 
 
 class FalseStart(Exception):
-    """No frame came in time after a jump, as happens where pictures are refreshed in strips."""
+    """After a jump to a key frame, the wanted frame did not come, so decoding must start over.
+
+    This happens in streams that refresh their picture a strip at a time.
+    """
 
 
 class Decoder:
@@ -28,7 +31,7 @@ class Decoder:
     def __init__(self, path: Path, threads: int, damage: Damage) -> None:
         import av
 
-        # An absolute path is never taken for an address, and a playlist may open none either.
+        # FFmpeg must never open a network address, whether a name or a playlist looks like one.
         options = {"protocol_whitelist": "file"}
         self._file = av.open(str(path.absolute()), options=options)
         self._stream = stream = _picture_stream(self._file)
@@ -49,7 +52,7 @@ class Decoder:
         self._delay = self._codec.reorder_depth * self.period if late else 0
         self._error = av.FFmpegError
         self._display: Display | None = None
-        self._time: float | None = None  # of the last frame
+        self._time: float | None = None  # the time of the last frame
 
     def close(self) -> None:
         self._file.close()

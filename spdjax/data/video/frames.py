@@ -14,7 +14,7 @@ class Frame:
     """One frame of a clip."""
 
     time: float  # seconds from the start of the clip, as a player counts them
-    duration: float  # seconds; the frame stays on show longer if the next one is late
+    duration: float  # in seconds, though the frame stays on show until the next one comes
     _convert: Callable[[Shape | None, bool], Picture]
 
     def picture(self, shape: Shape | None = None, color: bool = True) -> Picture:

@@ -1,4 +1,4 @@
-"""`Video`: the frames of a video or an animated picture, with their times, as a stream."""
+"""`Video` streams the frames of a video or an animated picture, with their times."""
 
 import bisect
 import itertools
@@ -19,9 +19,9 @@ from spdjax.data.video.frames import Frame
 from spdjax.data.video.skipping import Schedule
 from spdjax.storage import PathLike
 
-_ROUNDING = 1e-3  # seconds; many containers round times to this
-_LONG_GAP = 60  # seconds; seeking is quicker than reading this much without decoding it
-_TAIL = 32  # bytes
+_ROUNDING = 1e-3  # many containers round times to a millisecond
+_LONG_GAP = 60  # seeking is quicker than reading past this many seconds without decoding
+_TAIL = 32  # a file that ends in this many zero bytes may be an unfinished download
 
 
 class Video:
@@ -41,7 +41,7 @@ class Video:
     def __init__(self, path: PathLike, threads: int = 0) -> None:
         self.path, self.damage, self._threads = Path(path), Damage(), threads
         self._open, self.start = ExitStack(), 0.0
-        self._spare: Decoder | None = None
+        self._spare: Decoder | None = None  # opened to check the file, and used for the first read
         self._is_picture = has_suffix(self.path, PICTURES)
         if self._is_picture:
             return

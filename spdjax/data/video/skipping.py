@@ -15,16 +15,17 @@ _MOST_WAITING = 1024  # packets
 
 class Packet(NamedTuple):
     data: Any  # PyAV's packet, or None to empty the decoder and begin afresh
-    time: float  # of its frame; with None, the time at which a frame is next wanted
+    time: float  # the time of its frame or, without `data`, of the next frame that is wanted
     wanted: bool = True  # if not, it matters only where other frames are predicted from it
 
 
 def needed(
     packets: Iterable[Packet], schedule: Schedule, slack: float, skip: bool
 ) -> Iterator[Packet]:
-    """The wanted packets and those before them, which with `skip` go back only to a key frame.
+    """The packets of the wanted frames, and those before them.
 
-    `slack` is how many seconds a packet's time may be from that of its frame.
+    With `skip`, packets before the nearest key frame are left out. `slack` is how many seconds a
+    packet's time may be from that of its frame.
     """
     waiting: list[Packet] = []
     restart = -math.inf  # the time of the key frame at which decoding last began afresh
