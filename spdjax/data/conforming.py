@@ -74,4 +74,4 @@ def check_lengths(sets: Sets, note: Note | None, refuse: bool = True) -> None:
     if refuse and len(singles) == len(sets):
         raise ValueError(f"{cause}: give a longer video, or a folder of several pictures")
     if note:
-        note(f"{cause}. Expect chance results for such sets: {len(singles):,} of {len(sets):,}.")
+        note(f"{cause}. Expect poor results for such sets: {len(singles):,} of {len(sets):,}.")

@@ -193,11 +193,12 @@ def test_one_clip_a_class_is_still_classified(command, built):
     assert "one frame at --step 9" in command.error(*train, "--step", 9)
 
 
-def test_a_single_picture_among_other_queries_is_pointed_out(built, capsys, tmp_path):
+def test_a_single_picture_is_classified_by_its_look(built, capsys, tmp_path):
     np.save(tmp_path / "photo.npy", np.zeros((1, 6, 6), np.uint8))
     paths = built / "model", built / "query.mp4", tmp_path / "photo.npy"
     assert main(["classify", *map(str, paths)]) == 0
-    assert "photo.npy has one frame" in capsys.readouterr().err
+    output = capsys.readouterr()
+    assert "photo.npy" in output.out and "one frame" not in output.err
 
 
 def test_an_absent_accelerator_is_an_error(command, built):
