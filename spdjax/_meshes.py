@@ -53,7 +53,9 @@ def auto_sharded(core: int = 2) -> Callable[[Callable[P, T]], Callable[P, T]]:
                 return fn(*args, **kwargs)
 
             def of_arrays(arrays: dict[int, jax.Array]) -> T:
-                args, kwargs = tree.unflatten(arrays.get(i, x) for i, x in enumerate(leaves))
+                args, kwargs = jax.tree.unflatten(
+                    tree, (arrays.get(i, x) for i, x in enumerate(leaves))
+                )
                 return fn(*args, **kwargs)
 
             lead = max(placed, key=lambda t: (any(t.sharding.spec), t.ndim))

@@ -70,7 +70,7 @@ def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
         name = f"matrices:{fn.__name__.lstrip('_')}"
         parts = -(-count // lanes.WIDTH)
         return attempt(
-            lambda: tree.unflatten(lanes.call(name, list(xs), outputs, parts, count, d)),
+            lambda: jax.tree.unflatten(tree, lanes.call(name, list(xs), outputs, parts, count, d)),
             lambda: otherwise(*xs),
         )
 

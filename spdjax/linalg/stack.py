@@ -100,7 +100,8 @@ def _forward(
 
 
 def _backward(eps: float, saved: tuple[Any, ...], g: Array) -> tuple[Any, ...]:
-    orthonormal, active, x, weights, spectra, dy = lax.stop_gradient((*saved, g))
+    orthonormal, active, x, weights, spectra = lax.stop_gradient(saved)
+    dy = lax.stop_gradient(g)
 
     def visit(rows: Array, gradients: Any) -> Any:
         spectrum, part = take(spectra, rows), dy.at[rows].get(mode="fill", fill_value=0)
