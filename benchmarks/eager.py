@@ -11,7 +11,7 @@ from benchmarks.sets import synthetic
 from benchmarks.timing import Options, Row, compare
 from spdjax import codes, data, linalg, nn, search
 from spdjax.distances import Hamming
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.train import PaperRecipe, loop
 from spdjax.train.feed import Feed
 
@@ -26,10 +26,10 @@ def rows(options: Options) -> Iterator[Row]:
         variables = layer.init(jax.random.key(0), part[0])
         yield _row(f"{type(layer).__name__}, 30 × {width}×{width}", layer.apply, variables, part)
 
-    share = Share.of(clips, None, None)
-    plan = PaperRecipe().plan(share, 0)
+    training = TrainingData.of(clips, None, None)
+    plan = PaperRecipe().plan(training, 0, None)
     state = loop.initial_state(plan)
-    inputs, batches = next(Feed(plan.source, share, 30, 0).epoch(0))
+    inputs, batches = next(Feed(plan.inputs, training, 30, 0).epoch(0))
     yield _row("Training step, batch 30", loop.steps, plan.objective, *state[:2], inputs, batches)
     yield _row(
         "Hashing 30 sets", lambda net, x: codes.from_signs(net(x).features), plan.model, inputs

@@ -84,8 +84,8 @@ _CLIPS = {"sets": 150, "frames": 40}
 # For each path: the function that prepares its call, and the usual sizes, which grow one at a time.
 JOBS: dict[str, tuple[Callable[..., Call], dict[str, int]]] = {
     "`data.load` of videos": (_load, {"sets": 50, "frames": 40}),
-    "`fit`, default recipe, 400 features": (_fit, _CLIPS),
-    "`fit`, default recipe, 400 features, past its 4,096 anchors": (
+    "`fit`, kernel machine, 400 features": (_fit, _CLIPS),
+    "`fit`, kernel machine, 400 features, past its 4,096 anchors": (
         partial(_fit, frames=10),
         {"sets": 1500},
     ),

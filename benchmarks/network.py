@@ -15,7 +15,7 @@ from benchmarks.sets import synthetic, training_sets
 from benchmarks.timing import Options, Row, compare, measure, near
 from benchmarks.torch_network import TorchNetwork, torch_device
 from spdjax import data, losses, optim
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.train.paper import PaperNetwork, PaperRecipe
 
 PEER = "spd_learn"
@@ -147,10 +147,10 @@ def _on_device(sets: data.Sets) -> Row:
 
 def _problem(sets: Any, dims: tuple[int, ...]) -> tuple[Any, torch.Tensor, torch.Tensor]:
     """The network that `fit` starts from, and the data on the peer's device."""
-    share = Share.of(sets, None, None)
+    training = TrainingData.of(sets, None, None)
     x = torch.tensor(sets.matrices, dtype=torch.float32, device=torch_device())
-    labels = torch.tensor(share.labels, dtype=torch.int64, device=torch_device())
-    return PaperRecipe(dims=dims).plan(share, 0).model, x, labels
+    labels = torch.tensor(training.labels, dtype=torch.int64, device=torch_device())
+    return PaperRecipe(dims=dims).plan(training, 0, None).model, x, labels
 
 
 def _peers(call: Callable[[], Any], width: int) -> dict[str, Callable[[], Any]]:

@@ -1,4 +1,4 @@
-"""The default recipe beside the quickest of the float pipelines that it is measured against."""
+"""The kernel machine beside the quickest of the float pipelines that it is measured against."""
 
 import tempfile
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def rows(options: Options) -> Iterator[Row]:
         name, sets = training_sets(options, key)
         x = definite(data.covariances(sets)).astype(np.float32)
         peer = make_pipeline(FunctionTransformer(_features), LogisticRegression(max_iter=1000))
-        work = f"default recipe, {len(sets)} sets: {name}"
+        work = f"kernel machine, {len(sets)} sets: {name}"
         peer_fit = {PEER: single_threaded()(partial(peer.fit, x, sets.labels))}  # its faster way
         yield compare(f"`fit`, {work}", partial(spdjax.fit, sets), peer_fit, _other_methods)
         if key == "EEG":  # on the larger sets, this peer takes minutes

@@ -7,7 +7,7 @@ EXPERIMENT = Experiment(
     name="bbt",
     title="BBT",
     shape=Shape(train=3268, test=1399, classes=15, features=512, frames=40),
-    train_share=3268 / 4667,
+    train_fraction=3268 / 4667,
     published={
         "cdl": Published("87.56", "88.49", "116.36 MB", "1.85 s"),
         "rmml": Published("97.78", "50.93", "9.11 GB", "14,364.62 s"),

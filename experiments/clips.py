@@ -28,7 +28,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "model")
         _command("train", args.data, "-o", path, *["--holdout", args.holdout] * bool(args.holdout))
-        ours, model = _command("evaluate", path, args.data), spdjax.load(path)
+        ours = _command("evaluate", path, args.data)
+        model: spdjax.SetHasher = spdjax.load(path)
     print("| Method | Accuracy | mAP |\n|---|---:|---:|")
     print(f"| spdjax, {model.bits} bits | {100 * ours['accuracy']:.1f} | {100 * ours['map']:.1f} |")
 

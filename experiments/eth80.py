@@ -7,7 +7,7 @@ EXPERIMENT = Experiment(
     name="eth80",
     title="ETH-80",
     shape=Shape(train=40, test=40, classes=8, features=400, frames=41),
-    train_share=0.5,
+    train_fraction=0.5,
     published={
         "cdl": Published("94.0"),
         "rmml": Published("95.0"),

@@ -1,4 +1,4 @@
-"""What tells one experiment from another: its shapes, its stand-in and its split."""
+"""What tells one experiment from another: its sizes, its synthetic data and its split."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class Experiment:
     title: str = ""
     shape: Shape | None = None
     url: str | None = None
-    train_share: float | None = None  # splits at random, whatever split the data has
+    train_fraction: float | None = None  # if given, the sets are always split at random
     published: dict[str, Published] = field(default_factory=dict)
 
 
@@ -57,12 +57,12 @@ def synthesise(shape: Shape) -> data.Sets:
     return sets
 
 
-def resplit(sets: data.Sets, share: float, seed: int) -> data.Sets:
-    """The sets with a random `share` of each class, and at least one of it, for training."""
+def resplit(sets: data.Sets, fraction: float, seed: int) -> data.Sets:
+    """The sets with a random `fraction` of each class, and at least one set of it, for training."""
     rng = np.random.default_rng(seed)
     _, numbers, counts = np.unique(np.asarray(sets.labels), return_inverse=True, return_counts=True)
     place = np.empty(len(sets))
     for number, count in enumerate(counts):
         place[numbers == number] = rng.permutation(count) / count
     order = np.lexsort((rng.random(len(sets)), place))
-    return replace(sets, is_train=order.argsort() < max(round(share * len(sets)), len(counts)))
+    return replace(sets, is_train=order.argsort() < max(round(fraction * len(sets)), len(counts)))

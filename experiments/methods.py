@@ -16,13 +16,13 @@ from spdjax.distances import Hamming
 class Fitted(NamedTuple):
     queries: Shaped[np.ndarray, "test ..."]
     database: Shaped[np.ndarray, "train ..."]
-    predicted: Shaped[np.ndarray, " test"] | None = None  # or else by the nearest neighbour
+    predicted: Shaped[np.ndarray, " test"] | None = None  # if None, the nearest neighbour decides
     details: dict[str, Any] | None = None  # the settings that the method chose for itself
 
 
 class Method(NamedTuple):
     title: str
-    fit: Callable[..., Fitted]  # (train, test, **settings)
+    fit: Callable[..., Fitted]  # takes the training sets, the test sets and `options`
     distances: Callable[[np.ndarray, np.ndarray], Float[np.ndarray, "test train"]]
     options: tuple[str, ...] = ()  # the settings that its result depends on
 
@@ -91,5 +91,5 @@ METHODS = {
     "spdhnet": Method(
         "SPDHNet", partial(_network, "encode", recipe="paper"), _hamming, (*_TRAINING, "bits")
     ),
-    "default": Method("SPDHNet, default recipe", partial(_network, "encode"), _hamming, _HASHING),
+    "kernel": Method("Kernel machine", partial(_network, "encode"), _hamming, _HASHING),
 }

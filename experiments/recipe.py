@@ -1,4 +1,4 @@
-"""Measure the default recipe on data with a train/test split, and print Markdown tables.
+"""Measure the kernel machine on data with a train/test split, and print Markdown tables.
 
 Test sets are the queries and training sets the database. Figures are percentages, averaged over
 the seeds.
@@ -47,7 +47,7 @@ def accuracy(sets: data.Sets, seeds: int) -> Table:
     from experiments import peers
 
     yield ["Method", "Accuracy", "Nearest code", "mAP"]
-    yield ["default recipe", *scores(sets, seeds)]
+    yield ["kernel machine", *scores(sets, seeds)]
     for name, right, precision in peers.scores(*sets.split()):
         yield [name, right, "", precision]
 

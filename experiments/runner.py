@@ -17,7 +17,7 @@ from spdjax.arguments import ACCELERATORS
 from spdjax.cli.parser import fraction, positive, whole
 from spdjax.data.identity import digests
 
-_DEFAULT_SHARE = 0.7
+_TRAIN_FRACTION = 0.7
 
 
 def main(experiment: Experiment, arguments: Sequence[str] | None = None) -> None:
@@ -46,21 +46,36 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
     add("--size", type=positive, help="the side that pictures are reduced to (default: 20)")
     add("--equalize", action="store_true", help="equalise each picture's histogram")
     add("--frames-axis", choices=("first", "last"), help="where arrays hold their frames")
-    add("--train-share", type=fraction, default=experiment.train_share, help="split at random")
+    add(
+        "--train-fraction",
+        "--train-share",
+        type=fraction,
+        default=experiment.train_fraction,
+        help="split at random, with this fraction of each class for training",
+    )
     add("--accelerator", choices=ACCELERATORS, default="auto")
     add(
         "--methods",
         nargs="+",
+        type=_method,
         choices=[*METHODS, "all"],
-        default=["spdhnet", "default"],
+        default=["spdhnet", "kernel"],
         metavar="METHOD",
-        help=f"all, or some of {', '.join(METHODS)} (default: spdhnet default)",
+        help=f"all, or some of {', '.join(METHODS)} (default: spdhnet kernel)",
     )
     add("--seeds", type=positive, default=1, help="how many seeds to run (default: 1)")
     add("--seed", type=whole, default=0, help="the first seed (default: 0)")
     add("--bits", type=positive, default=64, help="the length of a code (default: 64)")
     add("--output", type=Path, help=f"the results' folder (default: results/{experiment.name})")
-    add("--redo", nargs="+", choices=METHODS, default=[], metavar="METHOD", help="run these again")
+    add(
+        "--redo",
+        nargs="+",
+        type=_method,
+        choices=METHODS,
+        default=[],
+        metavar="METHOD",
+        help="run these again",
+    )
     add("--retime", action="store_true", help="time the distances of finished runs again")
     add = parser.add_argument_group("the paper's settings for SPDNet and SPDHNet").add_argument
     add("--dims", type=positive, nargs="+", help="the widths, such as 400 200 100 50")
@@ -68,6 +83,11 @@ def _parser(experiment: Experiment) -> argparse.ArgumentParser:
     add("--batch-size", type=positive)
     add("--learning-rate", type=float)
     return parser
+
+
+def _method(name: str) -> str:
+    """The kernel machine may also be called "default", as in `spdjax.fit`."""
+    return "kernel" if name == "default" else name
 
 
 def _load(experiment: Experiment, args: argparse.Namespace) -> data.Sets:
@@ -91,13 +111,13 @@ def _compare(experiment: Experiment, args: argparse.Namespace) -> None:
     digest = "synthetic-" * args.synthetic + runs.fingerprint(digests(sets), sets.labels)
     if isinstance(sets, data.PatchSets):  # their digests are those of the files alone
         digest += f"-{sets.preprocessing.digest}"
-    share = args.train_share or (_DEFAULT_SHARE if sets.is_train is None else None)
+    ratio = args.train_fraction or (_TRAIN_FRACTION if sets.is_train is None else None)
 
     paths: dict[str, list[Path]] = {name: [] for name in names}
     for seed in range(args.seed, args.seed + args.seeds):
-        sets = resplit(sets, share, seed) if share else sets
+        sets = resplit(sets, ratio, seed) if ratio else sets
         if np.all(sets.is_train) or not np.any(sets.is_train):
-            raise ValueError("the split leaves no training or no test sets: set --train-share")
+            raise ValueError("the split leaves no training or no test sets: set --train-fraction")
         for name in names:
             identity = runs.identify(name, digest, sets, vars(args) | {"seed": seed})
             path = runs.path_of(folder, identity)
@@ -112,16 +132,14 @@ def _compare(experiment: Experiment, args: argparse.Namespace) -> None:
             paths[name].append(path)
 
     results = {name: list(map(runs.read_json, paths[name])) for name in names}
-    _report(folder, experiment, args, _caption(experiment, args, sets, bool(share)), results)
+    _report(folder, experiment, args, _caption(experiment, args, sets, bool(ratio)), results)
 
 
 def _caption(
     experiment: Experiment, args: argparse.Namespace, sets: data.Sets, random: bool
 ) -> str:
-    train, classes = (
-        np.count_nonzero(np.asarray(sets.is_train)),
-        len(np.unique(np.asarray(sets.labels))),
-    )
+    train = np.count_nonzero(np.asarray(sets.is_train))
+    classes = len(np.unique(np.asarray(sets.labels)))
     caption = (
         f"{train:,} training and {len(sets) - train:,} test sets, split "
         f"{'at random' if random else 'as given'}; {sets.features} features, {classes} classes; "

@@ -80,7 +80,7 @@ def write_json(path: Path, value: Result) -> None:
 
 
 def _timed_distances(method: Method, fitted: Fitted) -> tuple[np.ndarray, float]:
-    """The distances and their median time. A first call counts only if it dwarfs compiling."""
+    """The distances and their median time. The first call counts only if it is very slow."""
     times: list[float] = []
     while sum(times[1:]) < _TIMING_SECONDS and sum(times) < 10:
         start = time.perf_counter()

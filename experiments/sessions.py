@@ -16,7 +16,7 @@ from spdjax import data
 from spdjax.estimators import MDM, Recenter, SPDHashClassifier, TangentSpace
 
 METHODS: dict[str, Callable[[], Any]] = {
-    "Default recipe": SPDHashClassifier,
+    "Kernel machine": SPDHashClassifier,
     "MDM": MDM,
     "Tangent space, shrinkage LDA": lambda: make_pipeline(
         TangentSpace(), LinearDiscriminantAnalysis("lsqr", "auto")
@@ -45,7 +45,7 @@ def subjects(path: Path) -> dict[str, Subject]:
 
 
 def accuracies(subject: Subject) -> list[float]:
-    """Each method's on the matrices as they are, and then each one's on the recentred matrices."""
+    """Each method's accuracy on the matrices as they are, and then on the recentred ones."""
     x, y, train = subject.x.astype(float), subject.y, subject.is_train.astype(bool)
     recentred = Recenter().fit_transform(x, domains=subject.session)
     return [

@@ -13,7 +13,7 @@ from spdjax import Index, encoders, metrics
 
 class Method(NamedTuple):
     encoder: Any
-    distances: dict[str, dict[str, bool]]  # the fields that select each
+    distances: dict[str, dict[str, bool]]  # the encoder's fields that select each distance
     options: dict[str, Any] | None = None
     allows: Callable[[int, int], bool] = lambda bits, columns: True
 
@@ -49,7 +49,7 @@ RECALL_AT = 10
 def score(
     method: Method, bits: int, problem: Problem, neighbours: np.ndarray, k: int, seed: int
 ) -> dict[str, dict[str, float]]:
-    """Each distance's mAP of the `k` nearest and recall. Empty if it has no such length."""
+    """The mAP and the recall under each distance. It is empty if `bits` is not allowed."""
     if not method.allows(bits, problem.database.shape[1]):
         return {}
     encoder = method.encoder.fit(jax.random.key(seed), problem.train, bits, **method.options or {})

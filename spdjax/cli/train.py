@@ -11,7 +11,8 @@ from spdjax.cli.outputs import Output, Result, counted
 from spdjax.data.conforming import check_lengths
 from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable
-from spdjax.train.fitting import configured, fit
+from spdjax.train.choices import configured
+from spdjax.train.fitting import fit
 
 _SETTINGS = ("bits", "epochs", "dims", "recipe", "seed", "learning_rate")
 

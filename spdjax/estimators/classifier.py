@@ -25,12 +25,12 @@ class SPDHashClassifier(
     """Classifies SPD matrices or image sets, and transforms them into binary codes.
 
     `X` is an array of matrices (n, d, d), as pyRiemann's `Covariances` gives, a list with one array
-    (frames, ...) a set, or what `spdjax.data.load` returns.
+    (frames, ...) for each set, or what `spdjax.data.load` returns.
 
     Args:
-        bits: The length of a code.
-        recipe: As in `spdjax.fit`. So are the parameters that follow it, which are the fields of
-            `KernelRecipe` and `PaperRecipe`. None leaves the choice to the recipe.
+        bits: The length of a code. By default, the recipe's, which is 64.
+        recipe: A name or a `Recipe`, as in `spdjax.fit`. The parameters that follow it are the
+            fields of `KernelRecipe` and `PaperRecipe`, and None leaves one to the recipe.
         random_state: The seed, a NumPy `RandomState`, or None for another result each time.
 
     Attributes:
@@ -41,7 +41,7 @@ class SPDHashClassifier(
 
     def __init__(
         self,
-        bits: int = 64,
+        bits: int | None = None,
         *,
         recipe: Any = None,
         dims: Sequence[int] | None = None,

@@ -1,7 +1,7 @@
-"""What the estimators of SPD matrices share: checks, metrics' names, and calls of `geometry`.
+"""The checks, names of metrics, and calls of `geometry` that the geometric estimators all use.
 
-Work is in the precision of the input, whatever JAX's setting. Stacks are padded to a few lengths,
-so that classes and folds of about one size share a compiled program.
+They compute in the input's precision, whatever JAX's setting. Stacks are padded to a few lengths,
+so that classes and folds of about one size use the same compiled program.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ Metric: TypeAlias = str | Mapping[str, str]
 Stack: TypeAlias = Float[np.ndarray, "n d d"]
 
 _PYRIEMANN_NAMES = {"riemann": "airm", "logchol": "logcholesky", "logdet": "stein"}
-_MOST_VALUES = 2**22  # in one call of a function that treats each matrix alone
+_MOST_VALUES = 2**22  # the most values that `each` passes in one call
 
 
 class MatrixEstimator(BaseEstimator):

@@ -21,7 +21,7 @@ class Recenter(TransformerMixin, MatrixEstimator):
     used. A domain that `fit` did not see is centred on the mean of its matrices in that call.
 
     Args:
-        metric: That of the mean: a name from `spdjax.geometry` or pyRiemann.
+        metric: The metric of the mean, as a name from `spdjax.geometry` or pyRiemann.
         target_domain: The domain of the matrices in a call that gives no `domains`.
 
     Attributes:

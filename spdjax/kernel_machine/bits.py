@@ -1,4 +1,4 @@
-"""The two halves of a default code: bits that name the class, and bits that describe the set."""
+"""The two halves of a code: bits that name the class, and bits that describe the set."""
 
 import math
 
@@ -10,10 +10,12 @@ from spdjax.kernel_machine.kernel import Affine, Components
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1
 _ROUNDS = 50
-_MOST_VARIANCE = 12  # in units of that within classes: more, and the bits would only name the class
+# No direction may vary more than this times the variance within a class. If one did, the content
+# bits would only name the class again.
+_MOST_VARIANCE = 12
 
 
-def class_share(bits: int, classes: int) -> int:
+def usual_class_bits(bits: int, classes: int) -> int:
     """Half of the bits, or up to three quarters where many classes need room."""
     return min(max(math.ceil(bits / 2), 6 * int(math.log2(classes))), math.ceil(bits * 3 / 4))
 
@@ -21,7 +23,10 @@ def class_share(bits: int, classes: int) -> int:
 def content(
     components: Components, labels: Int[np.ndarray, " anchors"], bits: int, seed: int
 ) -> Affine:
-    """From the kernel's responses to ITQ's values, on components whitened within the classes."""
+    """The map from the kernel's responses to the values whose signs are the content bits.
+
+    It is ITQ on the leading components, once they are whitened within the classes.
+    """
     count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
     scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
     weights = np.zeros((count, bits))

@@ -1,4 +1,4 @@
-"""What the default recipe trains: one linear layer, by Adam on the cross-entropy."""
+"""What the kernel machine trains: one linear layer, by Adam on the cross-entropy."""
 
 import math
 from typing import Any
@@ -27,7 +27,7 @@ class Objective(struct.PyTreeNode):
     learning_rate: float
     steps: int
     start: Float[Any, "inputs classes"]
-    decay: Float[Any, " inputs"]  # towards the start
+    decay: Float[Any, " inputs"]  # how strongly each input's weights are pulled to the start
 
     def optimiser(self) -> optax.GradientTransformation:
         fading = optax.cosine_decay_schedule(1.0, 1)
@@ -72,7 +72,7 @@ def _gradient(
     labels: np.ndarray,
     mask: Float[np.ndarray, " n"],
 ) -> tuple[Float[np.ndarray, "inputs+1 classes"], tuple[float, float]]:
-    """The gradient of `Objective.loss`; then the summed loss, and the weight of right answers."""
+    """The gradient of `Objective.loss`, with the summed loss and the weight of right answers."""
     logits, own = x @ values[:-1] + values[-1], (np.arange(len(x)), labels)
     logs = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
     errors, used, moved = np.exp(logs), np.count_nonzero(mask), values[:-1] - objective.start

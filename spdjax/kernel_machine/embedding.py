@@ -9,28 +9,29 @@ from jaxtyping import Array, Float
 
 from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled
+from spdjax.kernel_machine import ridges
 from spdjax.linalg.pooling import RIDGE
 from spdjax.linalg.products import diagonal, gram
-from spdjax.recipes import units
 from spdjax.storage import Record
 
-_FLOOR = 1e-5  # on the eigenvalues, relative to their mean in each matrix
-RIDGE_SHARE = 0.1  # of the usual ridge: the BiMap drops the directions that it would protect
+_FLOOR = 1e-5  # the least eigenvalue, as a fraction of the matrix's mean eigenvalue
+# A tenth of the usual ridge is enough, because the BiMap drops the directions that need one.
+RIDGE_FRACTION = 0.1
 
 
 class Embedding(Record, tag="spdjax/Embedding"):
-    """vech log(Y / τ), then log τ, where Y = AᵀXA has the mean eigenvalue τ.
+    """A set becomes vech log(Y / τ) followed by log τ, where Y = AᵀXA has the mean eigenvalue τ.
 
     X is the set's matrix once each feature is multiplied by its entry of `scales`. With an
     `origin`, Y is a Gaussian embedding: it also holds the mean frame, less that origin.
     """
 
     projection: Float[Any, "d k"]
-    origin: Float[Any, " d"] | None
+    origin: Any  # a vector, or None to leave the mean frame out
     mean_weight: float
     scale_weight: float = 1.0
-    scales: Float[Any, " d"] | None = None  # None leaves the features in their own units
-    least_variance: float = 0.0  # per scaled feature, among the training sets that vary
+    scales: Any = None  # a vector, or None to leave the features in their own units
+    least_variance: float = 0.0  # the least mean variance of a training set that is not still
     # Whether a matrix that includes the usual ridge has it replaced by one in the scaled units.
     replaces_ridge: bool = struct.field(pytree_node=False, default=False)
 
@@ -46,6 +47,7 @@ class Embedding(Record, tag="spdjax/Embedding"):
         return jnp.concatenate([shape, self.scale_weight * k**0.5 * jnp.log(scale)], -1)
 
     def of(self, sets: data.Sets) -> Float[np.ndarray, "n features"]:
+        """The vectors of any number of sets."""
         return data.map_pooled(lambda x: _embed(self, x), sets, keep_mean=self.keep_mean)
 
     def total_variance(self, x: linalg.Factored) -> Float[Array, "..."]:
@@ -67,15 +69,15 @@ class Embedding(Record, tag="spdjax/Embedding"):
             ridged, rows = (jnp.insert(m, ridged.shape[1], 0, axis=-1) for m in (ridged, rows))
             rows = rows.at[..., -1, -1].set(self.mean_weight)
         shift = x.shift if self.scales is None else RIDGE * self.total_variance(x)
-        return gram(rows) + (RIDGE_SHARE * shift)[..., None, None] * gram(ridged)
+        return gram(rows) + (RIDGE_FRACTION * shift)[..., None, None] * gram(ridged)
 
     def _of_matrices(self, x: Float[Array, "... d d"]) -> Float[Array, "... k k"]:
         if not self.replaces_ridge:
             return linalg.congruence(x, self._bimap)
-        old = units.ridge_of(linalg.trace(x), x.shape[-1])
+        old = ridges.ridge_of(linalg.trace(x), x.shape[-1])
         included = linalg.at_least(x - 0.99 * old[..., None, None] * jnp.eye(x.shape[-1]), 0.0)
         x = x - jnp.where(included, old, 0)[..., None, None] * jnp.eye(x.shape[-1])
-        new = RIDGE_SHARE * RIDGE * jnp.sum(diagonal(x) * self.scales * self.scales, -1)
+        new = RIDGE_FRACTION * RIDGE * jnp.sum(diagonal(x) * self.scales * self.scales, -1)
         return linalg.congruence(x, self._bimap) + new[..., None, None] * gram(self.projection)
 
 
@@ -83,5 +85,5 @@ _embed = devices.program(Embedding.__call__)
 
 
 def mean_frame(x: linalg.Factored) -> Float[Array, "... d"]:
-    """Of sets that were pooled with `keep_mean`."""
+    """The mean frame of each set, which must have been pooled with `keep_mean`."""
     return x.factor[..., -1, :-1]

@@ -12,12 +12,15 @@ from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
 from spdjax.storage import Record
 
-_RANK_TOLERANCE = 1e-4
-LEAST_SPREAD = 1e-6  # a mean squared distance between embedded sets that is only rounding
+_RANK_TOLERANCE = 1e-4  # a smaller eigenvalue, relative to the mean, is only rounding
+LEAST_SPREAD = 1e-6  # a smaller mean squared distance between embedded sets is only rounding
 
 
 class Kernel(Record, tag="spdjax/Kernel"):
-    """exp(−rate·‖z − anchor‖²) − 1 for each anchor. Less 1, a wide kernel keeps its digits."""
+    """Gives a vector z its response to each anchor, exp(−rate·‖z − anchor‖²) − 1.
+
+    An anchor is an embedded training set. Subtracting 1 keeps a wide kernel's values precise.
+    """
 
     centre: Float[Any, " features"]
     anchors: Float[Any, "anchors features"]  # less the centre
@@ -31,10 +34,10 @@ class Kernel(Record, tag="spdjax/Kernel"):
         sharpness: float,
     ) -> Self:
         """The kernel whose exponent is −sharpness at the root mean square distance."""
-        shares = (weights / weights.sum()).astype(z.dtype)
-        centre = shares @ z
+        fractions = (weights / weights.sum()).astype(z.dtype)
+        centre = fractions @ z
         anchors = z - centre
-        spread = 2 * float(shares @ np.einsum("ij,ij->i", anchors, anchors))
+        spread = 2 * float(fractions @ np.einsum("ij,ij->i", anchors, anchors))
         return cls(centre, anchors, sharpness / max(spread, LEAST_SPREAD))
 
     def __call__(self, z: Float[Any, "n features"]) -> Float[Array, "n anchors"]:
@@ -47,7 +50,7 @@ class Kernel(Record, tag="spdjax/Kernel"):
         return np.expm1(-float(self.rate) * np.maximum(norms + norms[:, None] - 2 * products, 0))
 
     def padded(self, count: int) -> Self:
-        """With anchors added up to `count`, for an `Affine.padded` that ignores them."""
+        """The kernel with `count` anchors. A classifier must ignore the added ones."""
         return self.replace(anchors=pad(self.anchors, count))
 
 
@@ -59,10 +62,11 @@ class Affine(Record, tag="spdjax/Affine"):
         return matmul(x, self.weights) + self.bias
 
     def padded(self, inputs: int) -> "Affine":
-        """The same map, of further inputs that it ignores."""
+        """The same map with `inputs` inputs, of which it ignores the added ones."""
         return Affine(pad(self.weights, inputs), self.bias)
 
     def then(self, other: "Affine") -> "Affine":
+        """This map followed by `other`, as one map."""
         return Affine(self.weights @ other.weights, self.bias @ other.weights + other.bias)
 
 
@@ -83,10 +87,12 @@ class Components(NamedTuple):
     def of(
         cls, gram: Float[np.ndarray, "anchors anchors"], weights: Float[np.ndarray, " anchors"]
     ) -> Self:
-        """From a kernel's responses among the anchors, which are overwritten."""
-        shares, root = (a.astype(gram.dtype) for a in (weights / weights.sum(), np.sqrt(weights)))
-        mean = shares @ gram
-        gram -= mean + (mean - mean @ shares)[:, None]
+        """The components of `gram`, the responses among the anchors. It is overwritten."""
+        fractions, root = (
+            a.astype(gram.dtype) for a in (weights / weights.sum(), np.sqrt(weights))
+        )
+        mean = fractions @ gram
+        gram -= mean + (mean - mean @ fractions)[:, None]
         values, vectors = _eigh(gram * root * root[:, None])
         scale = max(float(values.mean()), 1e-12)
         values, vectors = values[::-1] / scale, vectors[:, ::-1].copy()
@@ -97,11 +103,16 @@ class Components(NamedTuple):
         return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean, weights)
 
     def projection(self, gains: Float[np.ndarray, " count"]) -> Affine:
-        """From the kernel's responses to the leading components, times `gains`."""
+        """The map from the kernel's responses to the leading components, times `gains`."""
         count = len(gains)
         weights = self.vectors[:, :count] * (gains / (self.scale * np.sqrt(self.values[:count])))
         weights *= np.sqrt(self.weights)[:, None]
         return Affine(weights, -self.mean @ weights)
+
+
+def padded_size(count: int) -> int:
+    """The next multiple of 64, so that folds of about one size use the same compiled programs."""
+    return -(-count // 64) * 64
 
 
 def pad(array: np.ndarray, count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The network that the default recipe fits."""
+"""The trained kernel machine, for frames and matrices."""
 
 from typing import Any
 
@@ -12,21 +12,23 @@ from spdjax.kernel_machine.embedding import Embedding
 from spdjax.kernel_machine.kernel import Affine, Kernel
 from spdjax.kernel_machine.short import ShortSets
 from spdjax.kernel_machine.stills import Stills
-from spdjax.storage import Record
+from spdjax.recipes import Network
 
 
-class KernelNetwork(Record, tag="spdjax/KernelNetwork"):
-    """Embedding, kernel, then class bits from a classifier's vote and content bits beside them."""
+class KernelNetwork(Network, tag="spdjax/KernelNetwork"):
+    """Embeds a set, and compares it with the anchors. Both halves of its code follow from that.
+
+    The class bits are the classes' `centres`, averaged by the classifier's probabilities. The
+    content bits are a linear map of the responses to the first anchors.
+    """
 
     embedding: Embedding
     kernel: Kernel
     classifier: Affine
     centres: Float[Any, "classes class_bits"]
-    content: Affine  # of the responses to the first anchors
+    content: Affine
     short: ShortSets | None
     stills: Stills | None = None
-
-    eps = 0.0
 
     @property
     def width(self) -> int:

@@ -1,4 +1,4 @@
-"""How the default recipe starts on `PatchSets`: ridge regression on a mix of their views.
+"""How the kernel machine starts on `PatchSets`: ridge regression on a mix of their views.
 
 The mix is chosen by how well it predicts sources that were left out. There are fewer sets than
 features, so the regression works on the products between sets, and is made a linear map at the end.
@@ -20,7 +20,7 @@ from spdjax.kernel_machine.validation import Ridge, best_ridge, class_scales, le
 from spdjax.kernel_machine.views import CHANGE, Views
 from spdjax.recipes import duplicates
 from spdjax.recipes.familiarity import Familiarity
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.storage import Record
 
 Mix = tuple[float, float, float]  # the weights of the appearance, the change and the mean tokens
@@ -56,7 +56,7 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
     @classmethod
     def fit(
         cls,
-        share: Share,
+        training: TrainingData,
         tried: Int[np.ndarray, " m"],
         others: Int[np.ndarray, " _"],
         widths: tuple[int, int],
@@ -65,24 +65,24 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
         seed: int,
     ) -> Self:
         """Settings are compared on the sets at `tried`, and the `others` then join them."""
-        views, z = Views.fit(share, tried, widths)
+        views, z = Views.fit(training, tried, widths)
         if not z.any():
             raise ValueError("all the sets are alike, so there is nothing to learn from")
         grams = np.stack([z[:, span] @ z[:, span].T for span in views.spans])
-        trials, folds = [], duplicates.folds(share, tried)
-        sizes = np.bincount(share.labels, share.weights)
+        trials, folds = [], duplicates.folds(training, tried)
+        sizes = np.bincount(training.labels, training.weights)
         balances = (0.0, _BALANCE) if sizes.max() >= 2 * sizes.min() else (0.0,)
         for each in _MIXES:
             gram = np.tensordot(np.array(each, "f"), grams, 1)
-            components = Components.of(gram, share.weights[tried])
+            components = Components.of(gram, training.weights[tried])
             trials.append(_Trial(best_ridge(components, folds, balances), each, components))
         best, still = _best(trials), _best(each for each in trials if not each.mix[CHANGE])
 
         rows = np.concatenate([tried, others])
         if len(others):
-            z = np.concatenate([z, share.collect(views, others)])
-        labels, weights = share.labels[rows], share.weights[rows]
-        mix, still_mix = (views.spread(each.mix) for each in (best, still))
+            z = np.concatenate([z, training.collect(views, others)])
+        labels, weights = training.labels[rows], training.weights[rows]
+        mix, still_mix = (views.by_column(each.mix) for each in (best, still))
         content = bits.content(best.components, labels[: len(tried)], content_bits, seed)
         content = _linear(content, z[: len(tried)], mix)
 
@@ -102,29 +102,29 @@ class PatchStart(Record, tag="spdjax/PatchStart"):
         projection, layer, stiffness = solved(best, mix, z[:, :0])
 
         ridge = best.ridge
-        scales = class_scales(folds.sizes_left(share.weights[tried]), ridge.balance)
+        scales = class_scales(folds.sizes_left(training.weights[tried]), ridge.balance)
         left_out = left_out_scores(best.components, folds, ridge.penalty) * scales * ridge.gain
-        familiarity = Familiarity.fit(share, tried, folds, "tokens", left_out)
+        familiarity = Familiarity.fit(training, tried, folds, "tokens", left_out)
         chosen = {
             "dims": (views.width, views.bimaps[0].shape[1]),
             "mix": dict(zip(("appearance", "change", "means"), best.mix, strict=True)),
             "balance": ridge.balance,
             "validation_accuracy": ridge.accuracy,
-            "validation_groups": folds.count,
+            "validation_groups": folds.groups,
         }
         solution = projection, layer, _STIFFNESS * stiffness, ridge.gain
         heads = content, still_head, centres.astype("f")
         return cls(views, rows, z, mix, *solution, *heads, familiarity, chosen)
 
-    def inputs(self, share: Share) -> Float[np.ndarray, "sets components"]:
+    def inputs(self, training: TrainingData) -> Float[np.ndarray, "sets components"]:
         """What `layer` sees of this process's sets. The anchors' views are known already."""
         anchors = (self.z * self.mix).T
-        products = np.empty((len(share.sets), len(self.z)), np.float32)
-        own = share.owners(self.anchors) == share.process
-        products[share.own(self.anchors)] = self.z[own] @ anchors
-        rest = np.setdiff1d(np.arange(len(share.labels)), self.anchors)
-        if parts := [self.views(part) @ anchors for part in share.parts(rest)]:
-            products[share.own(rest)] = np.concatenate(parts)
+        products = np.empty((len(training.sets), len(self.z)), np.float32)
+        own = training.holds(self.anchors)
+        products[training.own(self.anchors)] = self.z[own] @ anchors
+        rest = np.setdiff1d(np.arange(len(training.labels)), self.anchors)
+        if parts := [self.views(part) @ anchors for part in training.parts(rest)]:
+            products[training.own(rest)] = np.concatenate(parts)
         return products @ self.projection.weights + self.projection.bias
 
     def finished(self, layer: Affine) -> PatchNetwork:
@@ -142,6 +142,6 @@ def _best(trials: Iterable[_Trial]) -> _Trial:
 
 
 def _linear(of_products: Affine, z: Float[np.ndarray, "anchors features"], mix: Any) -> Affine:
-    """A map of a set's products with the anchors `z`, as a map of its own views."""
+    """Turn a map of a set's products with the anchors `z` into a map of its own views."""
     weights = mix[:, None] * (z.T @ np.float32(of_products.weights))
     return Affine(weights, np.float32(of_products.bias))

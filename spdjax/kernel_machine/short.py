@@ -1,7 +1,7 @@
 """A second classifier, for sets with fewer frames than the training sets.
 
-Their covariances have a lower rank, which the first would mistake for a sign of some class. This
-one also learns from short excerpts of the training sets.
+Their covariances have a lower rank, which the main classifier would mistake for a sign of some
+class. This one also learns from short excerpts of the training sets.
 """
 
 from typing import Any, Self
@@ -13,24 +13,30 @@ from jaxtyping import Array, Float, Int
 from spdjax import data, linalg
 from spdjax.kernel_machine.kernel import Affine, Kernel
 from spdjax.kernel_machine.trials import Trial
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.storage import Record
 
 
 class ShortSets(Record, tag="spdjax/ShortSets"):
     limit: Any  # a set with fewer frames is short
-    kernel: Kernel  # on the excerpts
-    classifier: Affine  # of the responses to the tried sets, and then to their excerpts
+    kernel: Kernel  # its anchors are the excerpts
+    classifier: Affine  # takes the responses to the tried sets, and then to their excerpts
 
     @classmethod
-    def fit(cls, share: Share, tried: Int[np.ndarray, " m"], trial: Trial, seed: int) -> Self:
-        own, first = share.own(tried).tolist(), share.starts[share.process]
-        excerpts = [_excerpt(share.sets[row], [seed, first + row]) for row in own or [0]]
+    def fit(
+        cls, training: TrainingData, tried: Int[np.ndarray, " m"], trial: Trial, seed: int
+    ) -> Self:
+        own, first = training.own(tried).tolist(), training.starts[training.process]
+        excerpts = [_excerpt(training.sets[row], [seed, first + row]) for row in own or [0]]
         z = trial.embedding.of(data.ImageSets.from_arrays(excerpts))[: len(own)]
-        z = np.concatenate([trial.z, *share.gather(z)])
+        z = np.concatenate([trial.z, *training.gather(z)])
         twice = np.tile(tried, 2)
-        kernel, projection, layer, _ = trial.extended(z, share.labels[twice], share.weights[twice])
-        lengths = np.concatenate(share.gather(np.array([len(frames) for frames in share.sets])))
+        kernel, projection, layer, _ = trial.extended(
+            z, training.labels[twice], training.weights[twice]
+        )
+        lengths = np.concatenate(
+            training.gather(np.array([len(frames) for frames in training.sets]))
+        )
         on_excerpts = kernel.replace(anchors=kernel.anchors[len(tried) :])
         return cls(2 / 3 * np.quantile(lengths, 0.05), on_excerpts, projection.then(layer))
 
@@ -48,7 +54,7 @@ class ShortSets(Record, tag="spdjax/ShortSets"):
 
 
 def _excerpt(frames: np.ndarray, seed: list[int]) -> np.ndarray:
-    """From one frame to half of them, close together or far apart."""
+    """A random excerpt, of between one frame and half of them, at a random stride."""
     rng = np.random.default_rng(seed)
     count = int((len(frames) / 2 + 1) ** rng.random())
     stride = int((len(frames) // count) ** rng.random())

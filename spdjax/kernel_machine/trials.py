@@ -1,4 +1,4 @@
-"""The default recipe's choice of embedding and kernel, by cross-validation on the training sets."""
+"""The kernel machine's choice of embedding and kernel, by cross-validation on the training sets."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -16,10 +16,12 @@ _EVIDENCE = 2.0  # the loss, summed over the sets, that a trial must save to rep
 
 
 class Solution(NamedTuple):
+    """A classifier that ridge regression found: the kernel, then `projection`, then `layer`."""
+
     kernel: Kernel
     projection: Affine  # to components, scaled so that a loss is about as steep in each
     layer: Affine  # from those to logits
-    stiffness: Float[np.ndarray, " components"]  # the ridge's penalty on each one's weights
+    stiffness: Float[np.ndarray, " components"]  # the penalty on each component's weights
 
     def padded(self, count: int) -> "Solution":
         """The same classifier, with `count` anchors and components."""
@@ -30,6 +32,8 @@ class Solution(NamedTuple):
 
 
 class Trial(NamedTuple):
+    """One choice of embedding and sharpness, and how well it predicted the left-out sets."""
+
     ridge: Ridge
     embedding: Any  # whatever made `z`
     z: Float[np.ndarray, "rows features"]
@@ -48,7 +52,7 @@ class Trial(NamedTuple):
         labels: Int[np.ndarray, " anchors"],
         weights: Float[np.ndarray, " anchors"],
     ) -> Solution:
-        """Ridge regression with these settings, on the anchors `z`, of which the first are ours."""
+        """Ridge regression with these settings on the anchors `z`, which begin with our own."""
         kernel, components = self.kernel, self.components
         if len(z) > len(self.z):
             kernel = kernel.replace(anchors=z - kernel.centre)
@@ -71,7 +75,7 @@ def regression(
 
 
 def is_better(new: Ridge, old: Ridge, sets: int) -> bool:
-    """Whether a later trial on so many sets has a clearly lower cost than an earlier one."""
+    """Whether `new` has a clearly lower cost than `old`, given the number of sets."""
     return new.cost + _EVIDENCE / sets < old.cost
 
 

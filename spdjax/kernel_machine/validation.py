@@ -14,11 +14,11 @@ from spdjax.kernel_machine.kernel import Components
 from spdjax.recipes.folds import Folds
 
 _PENALTIES = 10 ** np.arange(-2.5, 1.1, 0.5)  # relative to the kernel's mean eigenvalue
-_GAINS = 2 ** np.arange(0, 5.1, 0.5)  # from the ridge's scores to logits
+_GAINS = 2 ** np.arange(0, 5.1, 0.5)  # the factors that may turn scores into logits
 # The loss, summed over the sets, that a penalty ten times weaker must save. Few sets cannot tell
 # the penalties apart, so they get the strongest, which is close to choosing the nearest class mean.
 _EVIDENCE = 3.0
-_SMALLEST_CLASS = 0.02  # of the mean size: a smaller class is lifted no further
+_SMALLEST_CLASS = 0.02  # a class below this fraction of the mean size is lifted no further
 
 
 class Ridge(NamedTuple):
@@ -61,7 +61,9 @@ def left_out_scores(
     """Each set's scores under the ridge regression on all the other groups."""
     root = np.sqrt(components.weights)[:, None]
     kept = components.values / (components.values + np.float64(penalty))
-    half = np.hstack([components.vectors * np.sqrt(kept), root / np.linalg.norm(root)])  # of H
+    half = np.hstack(
+        [components.vectors * np.sqrt(kept), root / np.linalg.norm(root)]
+    )  # H = half·halfᵀ
     targets = folds.labels[:, None] == np.unique(folds.labels)
     errors = root * targets - half @ (half.T @ (root * targets))
     for rows in folds.blocks:

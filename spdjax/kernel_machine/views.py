@@ -13,15 +13,15 @@ from jaxtyping import Float, Int
 
 from spdjax import data, linalg
 from spdjax.data.patch_sets import symmetric_places
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.storage import Record
 from spdjax.threads import parallel_map
 
 APPEARANCE, CHANGE, MEANS = range(3)
-WIDTHS = (192, 128)  # of the two BiMaps: change has fewer directions that are more than noise
-_WHITENING = (0.25, 0.0)  # of each BiMap: 0.5 would whiten fully, which lifts the noise too
+WIDTHS = (192, 128)  # the two BiMaps' widths: change has fewer directions above the noise
+_WHITENING = (0.25, 0.0)  # each BiMap's power: 0.5 would whiten fully, and lift the noise too
 _SHIFT = 0.15  # added to the eigenvalues before the logarithm, as a fraction of their mean
-_ROUNDING = 1e-3  # a centred view that is no longer than this holds nothing else
+_ROUNDING = 1e-3  # a centred view that is shorter than this holds only rounding
 
 
 class Views(Record, tag="spdjax/Views"):
@@ -32,19 +32,19 @@ class Views(Record, tag="spdjax/Views"):
 
     @classmethod
     def fit(
-        cls, share: Share, rows: Int[np.ndarray, " m"], widths: tuple[int, int]
+        cls, training: TrainingData, rows: Int[np.ndarray, " m"], widths: tuple[int, int]
     ) -> tuple[Self, Float[np.ndarray, "m features"]]:
-        """The views that suit the sets at `rows`, and those sets under them."""
-        weights, d = share.weights[rows], share.sets.features
-        own = iter(weights[share.owners(rows) == share.process])
+        """Fit the views to the sets at `rows`. Also returns those sets' vectors."""
+        weights, d = training.weights[rows], training.sets.features
+        own = iter(weights[training.holds(rows)])
         total = np.zeros((2, d, d))
-        for part in share.parts(rows):
+        for part in training.parts(rows):
             for matrices, moving in zip(part, part.moving, strict=True):
                 traces = np.trace(matrices, axis1=1, axis2=2).clip(min=1e-30)
                 total += matrices * (next(own) * np.array([1, moving]) / traces)[:, None, None]
-        total = np.sum(share.gather(total), 0)
+        total = np.sum(training.gather(total), 0)
         views = cls(list(map(_bimap, total, widths, _WHITENING)), np.zeros(0, np.float32))
-        raw = share.collect(views._uncentred, rows)
+        raw = training.collect(views._uncentred, rows)
         centres = []
         for span in views.spans:
             present = weights * raw[:, span].any(1)
@@ -62,9 +62,9 @@ class Views(Record, tag="spdjax/Views"):
         sizes = [bimap.shape[1] * (bimap.shape[1] + 1) // 2 for bimap in self.bimaps]
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes, 2 * self.width]).tolist())]
 
-    def spread(self, values: tuple[float, float, float]) -> Float[np.ndarray, " features"]:
-        """One value for each view, as one for each column."""
-        return np.repeat(np.float32(values), [span.stop - span.start for span in self.spans])
+    def by_column(self, values: tuple[float, float, float]) -> Float[np.ndarray, " features"]:
+        """Repeat each view's value for each of its columns."""
+        return np.repeat(np.array(values, "f"), [span.stop - span.start for span in self.spans])
 
     def __call__(self, sets: data.PatchSets) -> Float[np.ndarray, "n features"]:
         return self._standardised(self._uncentred(sets))

@@ -7,34 +7,38 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from spdjax import data
-from spdjax.kernel_machine.embedding import RIDGE_SHARE, Embedding
+from spdjax.kernel_machine import ridges
+from spdjax.kernel_machine.embedding import RIDGE_FRACTION, Embedding
 from spdjax.linalg.pooling import RIDGE
 from spdjax.recipes import units
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 
 
 def candidates(
-    share: Share, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
+    training: TrainingData, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
 ) -> Iterator[tuple[Embedding, Float[np.ndarray, "m features"]]]:
-    """Embeddings with and without the mean and the scale, and the sets at `rows` under each."""
-    for embedding in _fitted(share, rows, width, with_mean):
-        z = share.collect(embedding.of, rows)
+    """Yield each embedding to try, with the vectors that it gives for the sets at `rows`.
+
+    They differ in whether a set's mean frame counts, and in whether its trace does.
+    """
+    for embedding in _fitted(training, rows, width, with_mean):
+        z = training.collect(embedding.of, rows)
         yield embedding, z
         yield embedding.replace(scale_weight=0.0), np.pad(z[:, :-1], [(0, 0), (0, 1)])
 
 
 def _fitted(
-    share: Share, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
+    training: TrainingData, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
 ) -> Iterator[Embedding]:
-    """Each whitens the mean matrix of the sets at `rows`, in its `width` main directions."""
-    weights, dtype = share.weights[rows], _precision(share.sets)
-    means, variances = share.collect(units.means_and_variances, rows).swapaxes(0, 1)
-    replaces_ridge = units.ridge_hides_a_feature(share, rows, variances)
-    less_ridge = replaces_ridge and isinstance(share.sets, data.Matrices)
-    variances = units.without_ridge(variances) if less_ridge else variances
-    usual = units.typical(variances, weights)
+    """Embeddings that whiten the mean matrix at `rows`, in its `width` main directions."""
+    weights, dtype = training.weights[rows], _precision(training.sets)
+    means, variances = training.collect(units.means_and_variances, rows).swapaxes(0, 1)
+    replaces_ridge = ridges.ridge_hides_a_feature(training, rows, variances)
+    less_ridge = replaces_ridge and isinstance(training.sets, data.Matrices)
+    variances = ridges.without_ridge(variances) if less_ridge else variances
+    usual = _typical(variances, weights)
     if with_mean:  # a feature that no set changes may still differ between the sets
-        usual = np.where(usual > 0, usual, units.spread(means, weights))
+        usual = np.where(usual > 0, usual, units.variance(means, weights))
     if not usual.any():
         raise ValueError("every set has a covariance of zero, so there is nothing to learn from")
     scales, origin = units.scales(usual, dtype), np.average(means, 0, weights)
@@ -46,12 +50,32 @@ def _fitted(
             continue
         used = weights * (traces > 0) / (weights @ (traces > 0))
         traces = np.where(traces > 0, traces, 1)
-        shape = _covariance_sum(share, rows, used / traces, scales, less_ridge)
+        shape = _covariance_sum(training, rows, used / traces, scales, less_ridge)
         shape += mean_weight * (offsets.T * used / traces) @ offsets
         basis = _whitening(shape, width) * np.exp(-used @ np.log(traces) / 2)
         kept_origin = origin.astype(dtype) if with_mean else None
         fields = kept_origin, mean_weight, 1.0, scales.astype(dtype), least, replaces_ridge
         yield Embedding(basis.astype(dtype), *fields)
+
+
+def _typical(
+    variances: Float[np.ndarray, "n d"], weights: Float[np.ndarray, " n"]
+) -> Float[np.ndarray, " d"]:
+    """Each feature's variance in a set of the usual size, or 0 if it never varies.
+
+    Sets are brought to one size before they are averaged, so that no loud set decides the result.
+    """
+    varying = variances.any(1)
+    if not varying.any():
+        return np.zeros(variances.shape[1])
+    variances, weights = variances[varying], weights[varying]
+    counts = np.maximum(weights @ (variances > 0), np.finfo(float).tiny)
+    usual = weights @ variances / counts
+    for _ in range(3):
+        sizes = np.mean(variances[:, usual > 0] / usual[usual > 0], 1)
+        usual = (weights / sizes) @ variances / counts
+        usual *= np.exp(np.average(np.log(sizes), weights=weights))
+    return usual
 
 
 def _precision(sets: data.Sets) -> np.dtype:
@@ -61,7 +85,7 @@ def _precision(sets: data.Sets) -> np.dtype:
 
 
 def _covariance_sum(
-    share: Share,
+    training: TrainingData,
     rows: Int[np.ndarray, " m"],
     factors: Float[np.ndarray, " m"],
     scales: Float[np.ndarray, " d"],
@@ -70,18 +94,18 @@ def _covariance_sum(
     """Σ factor·X over the sets at `rows` in all processes, with X in the scaled units."""
     d = len(scales)
     total = np.zeros((d, d))
-    own = iter(factors[share.owners(rows) == share.process])
-    for part in share.parts(rows):
+    own = iter(factors[training.holds(rows)])
+    for part in training.parts(rows):
         if isinstance(part, data.Matrices):
             matrix = sum(next(own) * matrix.astype(float) for matrix in part)
-            matrix -= less_ridge * units.ridge_of(np.trace(matrix), d) * np.eye(d)
+            matrix -= less_ridge * ridges.ridge_of(np.trace(matrix), d) * np.eye(d)
             total += matrix * scales * scales[:, None]
         else:
             stacked = np.concatenate([_deviations(frames, scales, next(own)) for frames in part])
             total += stacked.T @ stacked
-    total = np.sum(share.gather(total), 0)
-    if less_ridge or isinstance(share.sets, data.ImageSets):
-        total += np.diag(RIDGE_SHARE * RIDGE * np.trace(total) * (scales > 0))
+    total = np.sum(training.gather(total), 0)
+    if less_ridge or isinstance(training.sets, data.ImageSets):
+        total += np.diag(RIDGE_FRACTION * RIDGE * np.trace(total) * (scales > 0))
     return total
 
 
@@ -96,9 +120,9 @@ def _deviations(frames: np.ndarray, scales: np.ndarray, factor: float) -> Float[
 
 def _whitening(mean: Float[np.ndarray, "d d"], width: int) -> Float[np.ndarray, "d k"]:
     """A with AᵀMA = I, on at most `width` directions: those in which M is more than rounding."""
-    spreads = np.ones(len(mean))
+    factors = np.ones(len(mean))
     if width == len(mean):  # all directions are wanted, so the mean's size must not hide any
-        spreads = np.where(mean.diagonal() > 0, mean.diagonal(), 1) ** -0.5
-    values, vectors = np.linalg.eigh(mean * spreads * spreads[:, None])
+        factors = np.where(mean.diagonal() > 0, mean.diagonal(), 1) ** -0.5
+    values, vectors = np.linalg.eigh(mean * factors * factors[:, None])
     kept = np.flatnonzero(values > 1e-6 * values[-1])[-width:]
-    return spreads[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    return factors[:, None] * vectors[:, kept] / np.sqrt(values[kept])

@@ -1,1 +1,19 @@
-"""What a recipe is, and what it is given to work with."""
+"""The interface between `spdjax.fit` and a recipe, for writing a recipe of your own."""
+
+from spdjax.recipes.inputs import Inputs, array_inputs, pooled_inputs
+from spdjax.recipes.network import Network
+from spdjax.recipes.plan import Batch, Objective, Plan
+from spdjax.recipes.recipe import Recipe
+from spdjax.recipes.training_data import TrainingData
+
+__all__ = [
+    "Batch",
+    "Inputs",
+    "Network",
+    "Objective",
+    "Plan",
+    "Recipe",
+    "TrainingData",
+    "array_inputs",
+    "pooled_inputs",
+]

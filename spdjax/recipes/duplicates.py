@@ -9,56 +9,45 @@ from spdjax import data
 from spdjax.data.labels import checked_labels
 from spdjax.recipes import units
 from spdjax.recipes.folds import Folds
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 
-_NEAR = 0.25  # of the squared distance between unrelated sets of a class
-_SMALL_GROUP, _FEWEST_GROUPS = 8, 4  # a larger group must leave its class room for this many
+_NEAR = 0.25  # sets are near below this fraction of the median squared distance in their class
+_SMALL_GROUP = 8  # a group may always hold this many sets
+_FEWEST_GROUPS = 4  # a larger group must be so small that its class could hold this many of them
 _BLOCK = 4096  # the most sets that are compared with each other
-_CHANNELS = 48  # of a matrix, that are enough to know it again
+_CHANNELS = 48  # this many rows and columns of a matrix are enough to recognise it
 
 
 def near_duplicates(sets: data.SetsLike, labels: Any = None) -> Int[np.ndarray, " n"]:
-    """A group number for each set, which it shares with its near-duplicates in its class.
+    """A group number for each set, which is the same for near-duplicates within a class.
 
     No class of two sets or more ends as one group. `labels` are by default those of the sets.
     """
     sets = sets if isinstance(sets, data.PatchSets) else data.checked(sets)
     labels = checked_labels(sets, labels)
-    return group(looks(summaries(sets), labels), labels)
+    return _groups(_summaries(sets), labels)
 
 
-def folds(share: Share, rows: Int[np.ndarray, " m"]) -> Folds:
+def folds(training: TrainingData, rows: Int[np.ndarray, " m"]) -> Folds:
     """The sets at `rows` in their given groups, or else with their near-duplicates."""
-    labels = share.labels[rows]
-    if share.groups is not None:
-        return Folds.of(labels, share.groups[rows])
-    return Folds.of(labels, group(looks(share.collect(summaries, rows), labels), labels))
+    labels = training.labels[rows]
+    if training.groups is not None:
+        return Folds.of(labels, training.groups[rows])
+    return Folds.of(labels, _groups(training.collect(_summaries, rows), labels))
 
 
-def group(vectors: Float[np.ndarray, "n features"], labels: np.ndarray) -> Int[np.ndarray, " n"]:
-    """`near_duplicates`, for sets that are described by `vectors`."""
+def _groups(summaries: Float[np.ndarray, "n ..."], labels: np.ndarray) -> Int[np.ndarray, " n"]:
+    """Each class is standardised alone, or the differences between classes would hide the rest."""
     first = np.arange(len(labels))
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        for rows in np.array_split(members, -(-len(members) // _BLOCK)):
-            first[rows] = rows[_first_alike(vectors[rows])]
+        vectors = _standardised(summaries[members])
+        for block in np.array_split(np.arange(len(members)), -(-len(members) // _BLOCK)):
+            first[members[block]] = members[block][_first_alike(vectors[block])]
     return np.unique(first, return_inverse=True)[1]
 
 
-def looks(
-    summaries: Float[np.ndarray, "n ..."], labels: np.ndarray
-) -> Float[np.ndarray, "n features"]:
-    """Vectors that are close for near-duplicates, whatever the units of the features.
-
-    Each class has its own units, so that what sets the classes apart hides no difference in one.
-    """
-    vectors = np.empty((len(summaries), summaries[0].size))
-    for label in np.unique(labels):
-        vectors[labels == label] = _standardised(summaries[labels == label])
-    return vectors
-
-
-def summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
+def _summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
     """What is compared of each set: its mean tokens, its means and variances, or its matrix."""
     if isinstance(sets, data.PatchSets):
         return sets.means.reshape(len(sets), 2 * sets.features).astype(float)
@@ -69,13 +58,13 @@ def summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
 
 
 def _standardised(summaries: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "n features"]:
-    """Summaries in units of their own spread, as vectors."""
-    if summaries.ndim == 2:  # a token's features all have the same unit
+    """Summaries as vectors that do not depend on the units of the features."""
+    if summaries.ndim == 2:  # mean tokens, whose features all have the same unit
         return summaries
-    if summaries.ndim == 4:
+    if summaries.ndim == 4:  # the means and variances of frames
         means, variances = summaries[:, 0, 0], summaries[:, 1, 0]
         scales = units.scales(
-            units.spread(means, np.ones(len(means))) + variances.mean(0), summaries.dtype
+            units.variance(means, np.ones(len(means))) + variances.mean(0), summaries.dtype
         )
         return np.hstack([means * scales, np.sqrt(variances) * scales])
     scales = units.scales(np.einsum("nii->i", summaries), summaries.dtype)
@@ -93,8 +82,8 @@ def _unit_norm(matrices: Float[np.ndarray, "n d d"]) -> Float[np.ndarray, "n d d
 def _first_alike(vectors: Float[np.ndarray, "n features"]) -> Int[np.ndarray, " n"]:
     """The first row of each row's group, by average linkage within one class.
 
-    A cluster that holds much of a large class is a kind of set and not a source, so it is not
-    joined whole.
+    A cluster that holds much of a large class is more likely a kind of set than one source, so it
+    does not become a group.
     """
     from scipy.cluster.hierarchy import linkage
 

@@ -1,8 +1,9 @@
 """Whether a set is like those that a model was trained on.
 
-A set's look is a short vector. Its novelty is the part of that vector that the training sets' looks
-do not explain, which is a Gaussian process's predictive variance. A weak best logit adds to it.
-The limit is a novelty that few training sets pass when their own source is left out.
+A set is summed up in a short vector, its look. The set's novelty is the part of its look that the
+training sets' looks do not explain, which is the predictive variance of a Gaussian process. A low
+best logit adds to the novelty. A set is unfamiliar if its novelty passes a limit, which is placed
+so that few training sets pass it when their own source is left out.
 """
 
 from typing import Any, Literal, Self
@@ -12,50 +13,55 @@ from flax import struct
 from jaxtyping import Bool, Float, Int
 
 from spdjax import data
-from spdjax.recipes import units
+from spdjax.recipes import duplicates, units
 from spdjax.recipes.folds import Folds
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.storage import Record
 
-# The direction of the mean tokens; each feature's mean and deviation; or the deviations alone.
+# What a look is made of: the direction of the mean tokens, each feature's mean and standard
+# deviation over the frames, or the standard deviations alone.
 Look = Literal["tokens", "frames", "deviations"]
 
 _FALSE_ALARMS = 0.025  # the fraction of familiar sets that is meant to pass the limit
-_NOISE = 3.0  # as a multiple of a look's mean square
-_LOGIT_WEIGHT = 0.5  # beside the look, when each is scaled to unit deviation
-_MOST_FEATURES = 512  # of a frame or a matrix, that its look takes in
+_NOISE = 3.0  # the Gaussian process's noise, as a multiple of a look's mean square
+_LOGIT_WEIGHT = 0.5  # relative to the look, once both have a standard deviation of 1
+_MOST_FEATURES = 512  # a look takes at most this many, evenly spaced
+_SAMPLE = 512  # the number of sets that `of_sample` learns from
 _TINY = 1e-12
 
 
 class Familiarity(Record, tag="spdjax/Familiarity"):
+    """What a model remembers of its training sets, to tell which queries are unlike them."""
+
     look: Look = struct.field(pytree_node=False)
     centre: Float[np.ndarray, " look"]
     scales: Float[np.ndarray, " look"]
-    basis: Float[np.ndarray, "look rank"]  # the squares of a look on it are the part explained
+    basis: Float[np.ndarray, "look rank"]  # the squared projection on it is the explained part
     logit_weight: float
     limit: float
 
     @classmethod
     def fit(
         cls,
-        share: Share,
+        training: TrainingData,
         rows: Int[np.ndarray, " m"],
         folds: Folds,
         look: Look,
         logits: Float[np.ndarray, "m classes"] | None = None,
     ) -> Self:
         """Learn from the sets at `rows`. `logits` are theirs when their sources are left out."""
-        looks = share.collect(lambda sets: _looks(sets, look), rows)
-        centre, spread = looks.mean(0), units.spread(looks, np.ones(len(looks)))
+        looks = training.collect(lambda sets: _looks(sets, look), rows)
+        centre, variances = looks.mean(0), units.variance(looks, np.ones(len(looks)))
         if look == "tokens":  # a token's features all have the same unit
-            spread[:] = spread.mean()
-        scales = np.where(spread > 0, spread * len(spread), np.inf) ** -0.5
+            variances[:] = variances.mean()
+        scales = np.where(variances > 0, variances * len(variances), np.inf) ** -0.5
         looks = (looks - centre) * scales
         values, vectors = np.linalg.eigh(looks.T @ looks)
         values, vectors = values[-len(looks) :].clip(min=0), vectors[:, -len(looks) :]
         basis = vectors * np.sqrt(values / (values + _NOISE))
 
-        # With a constant term for the mean, the inverse's blocks give each group's own variances.
+        # The inverse's diagonal blocks give each group's variances when that group is left out.
+        # The large constant term lets the process learn the mean again without the group.
         inverse = np.linalg.inv(looks @ looks.T + 100 * _NOISE + _NOISE * np.eye(len(looks)))
         unexplained = np.empty(len(looks))
         for groups in folds.blocks:
@@ -66,8 +72,17 @@ class Familiarity(Record, tag="spdjax/Familiarity"):
             weight = _LOGIT_WEIGHT * novelty.std() / max(logits.max(1).std(), _TINY)
             novelty -= weight * logits.max(1)
         # Few groups cannot show the tail, so they get a wider margin.
-        limit = np.quantile(novelty, 1 - _FALSE_ALARMS) + 3 * novelty.std() / folds.count
+        limit = np.quantile(novelty, 1 - _FALSE_ALARMS) + 3 * novelty.std() / folds.groups
         return cls(look, centre, scales, basis.astype("f"), float(weight), float(limit))
+
+    @classmethod
+    def of_sample(cls, training: TrainingData, keep_mean: bool, seed: int) -> Self:
+        """Learn from a sample of the sets, whose mean frames count only with `keep_mean`."""
+        rows = training.sample(_SAMPLE, seed)
+        look: Look = "frames" if keep_mean else "deviations"
+        if isinstance(training.sets, data.PatchSets):
+            look = "tokens"
+        return cls.fit(training, rows, duplicates.folds(training, rows), look)
 
     def is_unlike(
         self, sets: Any, logits: Float[np.ndarray, "n classes"]

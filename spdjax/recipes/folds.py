@@ -11,21 +11,22 @@ class Folds(NamedTuple):
 
     labels: Int[np.ndarray, " n"]
     blocks: list[Int[np.ndarray, "groups size"]]  # the rows of the groups of each size
-    scored: Bool[np.ndarray, " n"]  # false if a set's class has no other group to be learned from
+    scored: Bool[np.ndarray, " n"]  # false if no other group holds the set's class
 
     @classmethod
     def of(cls, labels: Int[np.ndarray, " n"], groups: Int[np.ndarray, " n"]) -> "Folds":
         """If the groups leave fewer than two classes to score, each set is left out alone."""
-        spread = np.bincount(np.unique([labels, groups], axis=1)[0]) > 1
-        if spread.sum() < 2:
-            groups, spread = np.arange(len(labels)), np.ones_like(spread)
+        divided = np.bincount(np.unique([labels, groups], axis=1)[0]) > 1
+        if divided.sum() < 2:
+            groups, divided = np.arange(len(labels)), np.ones_like(divided)
         order = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)[groups[order]]
         blocks = [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
-        return cls(labels, blocks, spread[labels])
+        return cls(labels, blocks, divided[labels])
 
     @property
-    def count(self) -> int:
+    def groups(self) -> int:
+        """The number of groups."""
         return sum(map(len, self.blocks))
 
     def sizes_left(self, weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, "n classes"]:

@@ -1,8 +1,8 @@
-"""The settings that every recipe has."""
+"""The base class of recipes."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,22 +10,29 @@ import numpy as np
 
 from spdjax.arguments import require_positive
 from spdjax.recipes.plan import Plan
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 
 _LIMITS = {"bits": 4096, "epochs": 1_000_000}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A way to train. A setting of None follows the data."""
+    """A way to train, which `spdjax.fit` takes as its `recipe`.
+
+    A subclass is a frozen dataclass that defines `plan`. Its fields are saved with the model, so
+    they must be numbers, strings, None, or tuples of those. None means that the data decides.
+    """
 
     bits: int = 64
     dims: Sequence[int] | None = None
     epochs: int | None = None
-    batch_size: int
-    learning_rate: float
+    batch_size: int = 32
+    learning_rate: float = 0.01
 
     def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if isinstance(value := getattr(self, field.name), np.generic):
+                object.__setattr__(self, field.name, value.item())
         self._require_counts("bits", "epochs", "batch_size")
         for name, limit in _LIMITS.items():
             if (getattr(self, name) or 0) > limit:
@@ -38,9 +45,18 @@ class Recipe:
                 raise ValueError(f"dims must be positive widths that do not grow, not {dims}")
             object.__setattr__(self, "dims", dims)
 
+    @property
+    def name(self) -> str:
+        """What the model's settings call this recipe."""
+        return type(self).__name__
+
+    def start(self, training: TrainingData, seed: int) -> Any:
+        """Optional work before the epochs. A checkpoint keeps the result, and `plan` gets it."""
+
+    def plan(self, training: TrainingData, seed: int, start: Any) -> Plan:
+        """What to train, on which inputs, and for how long."""
+        raise NotImplementedError(f"{type(self).__name__} must define plan(training, seed, start)")
+
     def _require_counts(self, *names: str) -> None:
         counts = {name: getattr(self, name) for name in names}
         require_positive(**{name: count for name, count in counts.items() if count is not None})
-
-    def plan(self, share: Share, seed: int, start: Any = None) -> Plan:
-        raise NotImplementedError

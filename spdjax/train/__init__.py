@@ -1,12 +1,13 @@
-"""Recipes, the training loop, and the trained `SetHasher`."""
+"""`fit`, its built-in recipes, and the trained `SetHasher`."""
 
 from spdjax.kernel_machine.recipe import KernelRecipe
 from spdjax.recipes.duplicates import near_duplicates
-from spdjax.train.fitting import RECIPES, fit
+from spdjax.train.choices import RECIPES
+from spdjax.train.fitting import fit
 from spdjax.train.hasher import SetHasher
 from spdjax.train.paper import PaperRecipe
 
-DefaultRecipe = KernelRecipe
+DefaultRecipe = KernelRecipe  # another name for the same class
 
 __all__ = [
     "RECIPES",

@@ -10,28 +10,32 @@ import numpy as np
 
 from spdjax import storage
 from spdjax.data.identity import digests
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.train.loop import State
 
 
 class Checkpoint(storage.Record, tag="spdjax/Checkpoint"):
-    fingerprint: str
-    start: Any  # computed again, it could round differently, and no longer fit the leaves
-    leaves: list[Any]
+    """The recipe's start is kept too: computed again, it might round differently."""
+
+    fingerprint: str  # of the data and the settings
+    start: Any
+    leaves: list[Any]  # of the loop's state
 
 
-class Keeper:
-    """Reads and writes one run's checkpoint, or does nothing without a path."""
+class CheckpointFile:
+    """Reads and writes one run's checkpoint. Without a path, it does nothing."""
 
-    def __init__(self, path: storage.PathLike | None, share: Share, settings: dict) -> None:
-        self.path, self.share = path, share
+    def __init__(
+        self, path: storage.PathLike | None, training: TrainingData, settings: dict
+    ) -> None:
+        self.path, self.is_writer = path, training.process == 0
         self.saved: Checkpoint | None = None
         if path is None:
             return
         storage.check_writable(path)
-        self.fingerprint = _fingerprint(share, settings)
+        self.fingerprint = _fingerprint(training, settings)
         exists = Path(path).exists()
-        if len(np.unique(share.gather(np.array([exists])))) > 1:
+        if len(np.unique(training.gather(np.array([exists])))) > 1:
             raise ValueError(f"only some processes see {path}: put it on storage that all share")
         if exists:
             self.saved = storage.load(path, Checkpoint)
@@ -40,26 +44,21 @@ class Keeper:
                     f"{path} is from a run with other data or settings: restore them, or delete it"
                 )
 
-    @property
-    def start(self) -> Any:
-        return self.saved and self.saved.start
-
     def resume(self, fresh: State) -> State:
         """The saved state, or else `fresh`."""
         if self.saved is None:
             return fresh
         return jax.tree.unflatten(jax.tree.structure(fresh), self.saved.leaves)
 
-    def keep(self, start: Any, state: State) -> None:
-        if self.path is not None and self.share.process == 0:
-            Checkpoint(self.fingerprint, start, jax.device_get(jax.tree.leaves(state))).save(
-                self.path
-            )
+    def write(self, start: Any, state: State) -> None:
+        if self.path is not None and self.is_writer:
+            leaves = jax.device_get(jax.tree.leaves(state))
+            Checkpoint(self.fingerprint, start, leaves).save(self.path)
 
 
-def _fingerprint(share: Share, settings: dict) -> str:
-    digest = hashlib.sha256(json.dumps([settings, share.classes.tolist()]).encode())
-    for column in (share.labels, share.weights, share.groups):
+def _fingerprint(training: TrainingData, settings: dict) -> str:
+    digest = hashlib.sha256(json.dumps([settings, training.classes.tolist()]).encode())
+    for column in (training.labels, training.weights, training.groups):
         digest.update(b"" if column is None else column.data)
-    digest.update(digests(share.sets).data)
-    return "".join(map(str, share.gather(np.array(digest.hexdigest()))))
+    digest.update(digests(training.sets).data)
+    return "".join(map(str, training.gather(np.array(digest.hexdigest()))))

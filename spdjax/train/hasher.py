@@ -1,50 +1,23 @@
-"""The trained model, with NumPy in and out."""
+"""The trained model, whose methods take sets or paths and return NumPy arrays."""
 
 import warnings
-import weakref
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Shaped, UInt8
+from jaxtyping import Bool, Float, Shaped, UInt8
 
-from spdjax import codes, data, devices, nn
+from spdjax import codes, data
 from spdjax.arguments import are_paths
 from spdjax.data.conforming import load_as
-from spdjax.data.pooling import Pooled
 from spdjax.data.sources import Paths
 from spdjax.distances import Hamming
 from spdjax.features import Extractor
-from spdjax.kernel_machine.patch_network import PatchNetwork
-from spdjax.kernel_machine.stills import blank
 from spdjax.recipes.familiarity import Familiarity
+from spdjax.recipes.network import Network, softmax
 from spdjax.storage import Record
 
-Inputs = data.SetsLike | data.PatchSets | Paths
-
-_copies: dict[tuple[Any, ...], Any] = {}
-
-
-class Network(Protocol):
-    """A record that is also a pure function of pooled sets."""
-
-    @property
-    def width(self) -> int: ...  # the features of a frame
-
-    @property
-    def bits(self) -> int: ...
-
-    @property
-    def eps(self) -> float: ...  # a bound on the eigenvalues that saves it work
-
-    @property
-    def keep_mean(self) -> bool: ...  # how its frames are pooled
-
-    @property
-    def reads_pictures(self) -> bool: ...  # whether it can tell still sets apart
-
-    def __call__(self, x: Pooled) -> nn.Output: ...
+SetsOrPaths = data.SetsLike | data.PatchSets | Paths
 
 
 class Answers(NamedTuple):
@@ -60,11 +33,11 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
     """What `spdjax.fit` returns: a classifier of sets, and an encoder for `spdjax.Index`.
 
     Its methods take paths, which it reads as it read its training data, or else what `data.load`
-    returns, or an array (n, d, d). Given a `mesh`, they share the work on frames and matrices among
-    this process's devices in it.
+    returns, or an array (n, d, d). Given a `mesh`, they divide the work on frames and matrices
+    among this process's devices in it.
     """
 
-    network: Network | PatchNetwork
+    network: Network
     classes: Shaped[np.ndarray, " classes"]
     history: dict[str, Float[np.ndarray, " epochs"]]  # loss and accuracy on the training sets
     settings: dict[str, Any]
@@ -79,52 +52,55 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
         """The sets at some paths, read as the training data was. `options` are `data.load`'s."""
         return load_as(self.preprocessing, self.network.width, path, **options)
 
-    def predict(self, sets: Inputs, mesh: Mesh | None = None) -> Shaped[np.ndarray, " n"]:
+    def predict(self, sets: SetsOrPaths, mesh: Mesh | None = None) -> Shaped[np.ndarray, " n"]:
         """The most probable label of each set."""
         return self.classes[self.predict_proba(sets, mesh).argmax(-1)]
 
     def predict_proba(
-        self, sets: Inputs, mesh: Mesh | None = None
+        self, sets: SetsOrPaths, mesh: Mesh | None = None
     ) -> Float[np.ndarray, "n classes"]:
         """The probability of each of `classes`."""
-        return _softmax(self.decision_function(sets, mesh))
+        return softmax(self.decision_function(sets, mesh))
 
     def decision_function(
-        self, sets: Inputs, mesh: Mesh | None = None
+        self, sets: SetsOrPaths, mesh: Mesh | None = None
     ) -> Float[np.ndarray, "n classes"]:
         """The logit of each of `classes`. Their softmax is `predict_proba`."""
         return self._outputs_or_warning(sets, mesh)[1]
 
-    def features(self, sets: Inputs, mesh: Mesh | None = None) -> Float[np.ndarray, "n _"]:
+    def features(self, sets: SetsOrPaths, mesh: Mesh | None = None) -> Float[np.ndarray, "n _"]:
         """The real values whose signs are the code."""
         return self._outputs_or_warning(sets, mesh)[0]
 
-    def encode(self, sets: Inputs, mesh: Mesh | None = None) -> UInt8[np.ndarray, "n bytes"]:
+    def encode(self, sets: SetsOrPaths, mesh: Mesh | None = None) -> UInt8[np.ndarray, "n bytes"]:
         """The packed code of each set."""
         if not self.bits:
             raise ValueError("an SPDNet makes no codes: rank by its `features`")
         return codes.from_signs(self.features(sets, mesh))
 
-    def query(self, sets: Inputs) -> Hamming:
+    def query(self, sets: SetsOrPaths) -> Hamming:
+        """The sets as queries for an index."""
         return Hamming(self.encode(sets))
 
-    def unfamiliar(self, sets: Inputs, mesh: Mesh | None = None) -> Bool[np.ndarray, " n"]:
+    def unfamiliar(self, sets: SetsOrPaths, mesh: Mesh | None = None) -> Bool[np.ndarray, " n"]:
         """Whether each set is blank or unlike the training sets, so that its label means little."""
         return self.answers(sets, mesh).unfamiliar
 
-    def answers(self, sets: Inputs, mesh: Mesh | None = None) -> Answers:
+    def answers(self, sets: SetsOrPaths, mesh: Mesh | None = None) -> Answers:
         """The results of `predict`, `predict_proba`, `features` and `unfamiliar` at once."""
         sets = self._conformed(sets)
         features, logits, unfamiliar = self._outputs(sets, mesh)
         if self.familiarity is not None:
             unfamiliar |= self.familiarity.is_unlike(sets, logits)
-        return Answers(self.classes[logits.argmax(-1)], _softmax(logits), features, unfamiliar)
+        return Answers(self.classes[logits.argmax(-1)], softmax(logits), features, unfamiliar)
 
     def __repr__(self) -> str:
         sizes = f"{self.network.width} features, {self.bits} bits, {len(self.classes)} classes"
         return f"SetHasher({sizes})"
 
-    def _outputs_or_warning(self, sets: Inputs, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray]:
+    def _outputs_or_warning(
+        self, sets: SetsOrPaths, mesh: Mesh | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         sets = self._conformed(sets)
         features, logits, empty = self._outputs(sets, mesh)
         for row in np.flatnonzero(empty)[:1]:
@@ -138,26 +114,15 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
 
     def _outputs(self, sets: Any, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The features and the logits of conformed sets, and which of them are blank."""
-        network = self.network
-        if isinstance(network, PatchNetwork):
-            features, logits = network(sets)
-        else:
-            among = [None] if mesh is None else mesh.local_devices
-
-            def run(x: Pooled) -> tuple[Array, Array]:
-                return _apply(_placed(network, x[0].device), x)
-
-            features, logits = data.map_pooled(
-                run, sets, network.eps, keep_mean=network.keep_mean, among=among
-            )
-        empty = blank(sets, network.reads_pictures)
+        features, logits = self.network.outputs(sets, mesh)
+        empty = self.network.is_blank(sets)
         logits[empty] = 0
         return features, logits, empty
 
-    def _conformed(self, given: Inputs) -> Any:
+    def _conformed(self, given: SetsOrPaths) -> Any:
         """The sets, once they are known to be of the kind that the model was trained on."""
         sets: Any = self.read(given, labelled=False) if are_paths(given) else given  # type: ignore[arg-type]
-        network, ours = self.network, self.preprocessing
+        ours = self.preprocessing
         if isinstance(sets, data.PatchSets):
             if not (isinstance(ours, Extractor) and ours.is_like(sets.preprocessing)):
                 raise ValueError(
@@ -165,22 +130,8 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
                     "pass their paths, or read them with the model's `read`"
                 )
             return sets
-        if isinstance(network, PatchNetwork):
-            raise ValueError(
-                f"the model reads files through {ours.name}: pass their paths, or the sets from "
-                "the model's `read`"
-            )
         sets = data.as_sets(sets)
-        if sets.features != network.width:
-            raise ValueError(
-                f"the model was trained on {network.width} features, but these sets have "
-                f"{sets.features}"
-            )
-        if network.keep_mean and isinstance(sets, data.Matrices):
-            raise ValueError(
-                "this model reads each set's mean frame, which matrices lack: pass ImageSets, or "
-                "fit it with keep_mean=False"
-            )
+        self.network.check(sets)
         trained = self.settings["frame_range"]
         if {trained, frame_range(sets)} == {"uint8", "large"}:
             raise ValueError(
@@ -191,31 +142,14 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
         return sets
 
 
-def _softmax(logits: Float[np.ndarray, "n classes"]) -> Float[np.ndarray, "n classes"]:
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
-
-
 def frame_range(sets: data.Sets) -> str | None:
-    """Whether frames are "uint8", "small" like pixels divided by 255, or "large", by a sample."""
+    """The scale of a sample of the frames: "uint8", "small" or "large". Matrices give None.
+
+    Small values are like pixels that were divided by 255.
+    """
     if not isinstance(sets, data.ImageSets):
         return None
     if sets.frames.dtype == np.uint8:
         return "uint8"
     sample = sets.frames[:: len(sets.frames) // 64 + 1]
     return "large" if (np.abs(sample) > 2).any() else "small"
-
-
-def _placed(network: Network, device: jax.Device) -> Network:
-    """A copy on `device`, which lasts as long as `network` does."""
-    key = id(network), device, jax.dtypes.canonicalize_dtype(float)
-    if key not in _copies:
-        _copies[key] = jax.device_put(network, device)
-        weakref.finalize(network, _copies.pop, key, None)
-    return _copies[key]
-
-
-@devices.program
-def _apply(network: Network, x: Pooled) -> tuple[Array, Array]:
-    out = network(x)
-    return out.features, out.logits

@@ -23,18 +23,18 @@ _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 class State(NamedTuple):
     model: Any
     optimiser: optax.OptState
-    history: Float[np.ndarray, "epochs 2"]  # loss and accuracy
+    history: Float[np.ndarray, "epochs 2"]  # the loss and the accuracy in each epoch
 
 
 def initial_state(plan: Plan) -> State:
-    return State(plan.model, _start(plan.objective, plan.model), np.zeros((0, 2)))
+    return State(plan.model, _optimiser_state(plan.objective, plan.model), np.zeros((0, 2)))
 
 
 def train(
     plan: Plan, state: State, feed: Feed, keep: Callable[[State], None], progress: bool
 ) -> State:
     """Run the remaining epochs. `keep` gets the last good state now and then, and at the end."""
-    mesh = feed.share.mesh
+    mesh = feed.training.mesh
     everything = plan.objective, state.model, state.optimiser
     objective, *weights = everything if plan.steps_on_host else place(everything, mesh)
     run = plan.steps_on_host or (lambda *arguments: _compiled_steps(*arguments, mesh))
@@ -43,10 +43,10 @@ def train(
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
             sums: list[Any] = []
             for inputs, batches in feed.epoch(epoch):
-                sums[-1:] = map(np.asarray, sums[-1:])  # one step in flight bounds the memory
+                sums[-1:] = map(np.asarray, sums[-1:])  # wait, or batches pile up in memory
                 *weights, result = run(objective, *weights, inputs, batches)
                 sums.append(result)
-            means = np.sum(list(map(np.asarray, sums)), 0) / len(feed.share.labels)
+            means = np.sum(list(map(np.asarray, sums)), 0) / len(feed.training.labels)
             if not np.isfinite(means).all():
                 raise FloatingPointError(
                     f"the loss or the weights stopped being finite in epoch {epoch + 1}: the steps "
@@ -74,7 +74,7 @@ def steps(
     def forward(model: Any, x: Any) -> nn.Output:
         return model(x)
 
-    if mesh is not None:  # each device runs its own rows; the loss sees them all
+    if mesh is not None:  # each device runs its own rows, and the loss sees them all
         split = PartitionSpec("batch")
         forward = jax.shard_map(
             forward, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split
@@ -102,5 +102,5 @@ _compiled_steps = devices.program(steps, static_argnames="mesh")
 
 
 @jax.jit
-def _start(objective: Objective, model: Any) -> optax.OptState:
+def _optimiser_state(objective: Objective, model: Any) -> optax.OptState:
     return objective.optimiser().init(model)

@@ -11,17 +11,12 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from spdjax import data, linalg, losses, nn, optim
-from spdjax.recipes import units
-from spdjax.recipes.plan import Batch, Plan
-from spdjax.recipes.recipe import Recipe
-from spdjax.recipes.training_data import Share
-from spdjax.storage import Record
-from spdjax.train.feed import pooled_source
+from spdjax.recipes import Batch, Network, Plan, Recipe, TrainingData, pooled_inputs, units
 
-_PROBES = 9  # the sets whose scale is compared with eps
+_PROBES = 9  # the number of sets whose eigenvalues are compared with eps
 
 
-class PaperNetwork(Record, tag="spdjax/PaperNetwork"):
+class PaperNetwork(Network, tag="spdjax/PaperNetwork"):
     """`nn.SPDHNet` with its weights, or `nn.SPDNet` if it has no bits."""
 
     params: Any
@@ -29,8 +24,6 @@ class PaperNetwork(Record, tag="spdjax/PaperNetwork"):
     bits: int = struct.field(pytree_node=False)
     classes: int = struct.field(pytree_node=False)
     eps: float = struct.field(pytree_node=False)
-
-    keep_mean = reads_pictures = False
 
     @property
     def width(self) -> int:
@@ -59,29 +52,35 @@ class PaperRecipe(Recipe):
     pair_reduction: losses.Reduction = "mean"  # the paper prints "sum", which does not learn
     hashing: bool = True  # False for SPDNet, which has Ls alone
 
-    def plan(self, share: Share, seed: int, start: None = None) -> Plan:
+    @property
+    def name(self) -> str:
+        return "paper" if self.hashing else "spdnet"
+
+    def plan(self, training: TrainingData, seed: int, start: None) -> Plan:
         if not self.eps > 0:
             raise ValueError(f"eps must be above 0, not {self.eps}")
-        share = replace(share, sets=data.as_sets(share.sets))  # one matrix a set
-        source = pooled_source(share, self.eps)
-        self._require_eigenvalues_above_eps(share, seed)
-        if share.alone and all(np.array_equal(share.sets[0], other) for other in share.sets):
+        training = replace(training, sets=data.as_sets(training.sets))  # one matrix a set
+        inputs = pooled_inputs(training, self.eps)
+        self._require_eigenvalues_above_eps(training, seed)
+        if training.alone and all(
+            np.array_equal(training.sets[0], other) for other in training.sets
+        ):
             raise ValueError("all the sets are alike, so there is nothing to learn from")
-        dims = tuple(self.dims or default_dims(share.sets.features))
+        dims = tuple(self.dims or default_dims(training.sets.features))
         bits = int(self.bits) if self.hashing else 0
-        blank = PaperNetwork(None, dims, bits, len(share.classes), float(self.eps))
+        shapes = PaperNetwork(None, dims, bits, len(training.classes), float(self.eps))
         objective = _Objective(self.learning_rate, self.alpha, self.beta, self.pair_reduction)
-        network = _initialised(blank, jax.random.key(seed), source.take(np.arange(1)))
-        return Plan(network, objective, source, self.epochs, _same, {"dims": dims})
+        network = _initialised(shapes, jax.random.key(seed), inputs.take(np.arange(1)))
+        return Plan(network, objective, inputs, self.epochs, chosen={"dims": dims})
 
-    def _require_eigenvalues_above_eps(self, share: Share, seed: int) -> None:
+    def _require_eigenvalues_above_eps(self, training: TrainingData, seed: int) -> None:
         """ReEig raises smaller eigenvalues to eps, so sets with no larger one all look the same."""
-        largest = np.median(share.collect(_largest_eigenvalues, share.sample(_PROBES, seed)))
+        largest = np.median(training.collect(_largest_eigenvalues, training.sample(_PROBES, seed)))
         if largest <= self.eps:
             raise ValueError(
                 f"in most sets every eigenvalue is at most {largest:.3g}, and this recipe ignores "
-                f"those below eps={self.eps:g}: rescale the sets, lower eps, or use the default "
-                "recipe"
+                f"those below eps={self.eps:g}: rescale the sets, lower eps, or use the kernel "
+                "machine"
             )
 
 
@@ -93,7 +92,10 @@ def _largest_eigenvalues(sets: data.Sets) -> Float[np.ndarray, " n"]:
 
 
 def default_dims(width: int) -> tuple[int, ...]:
-    """Three BiMaps of equal ratio that end at 50, or sooner: 400 gives the paper's widths."""
+    """The widths of three BiMaps that each shrink by the same ratio, down to at most 50.
+
+    A width of 400 gives the paper's 400, 200, 100 and 50.
+    """
     last = min(50, round(0.56 * width))
     return tuple(np.geomspace(width, last, 4).round().astype(int).tolist())
 
@@ -119,7 +121,3 @@ class _Objective(struct.PyTreeNode):
 def _initialised(network: PaperNetwork, key: Array, x: linalg.Symmetric) -> PaperNetwork:
     params = network.module.init(key, x)["params"]
     return network.replace(params=params)
-
-
-def _same(network: PaperNetwork) -> PaperNetwork:
-    return network

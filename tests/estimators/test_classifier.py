@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import spdjax
 from spdjax.estimators import SPDHashClassifier
-from spdjax.train.fitting import RECIPES
+from spdjax.train import RECIPES
 
 LABELS = np.array(["left", "right"] * 16, object)
 

@@ -109,7 +109,7 @@ def test_files_in_afews_layout(run, fitted, tmp_path):
         ("", bbt.EXPERIMENT, "--data DIR.*--synthetic"),
         ("--data nowhere", eth80.EXPERIMENT, "no file or folder nowhere"),
         ("--synthetic --accelerator=tpu", SMALL, "no TPU"),
-        ("--synthetic --train-share 0.999", SMALL, "no test sets"),
+        ("--synthetic --train-fraction 0.999", SMALL, "no test sets"),
     ],
 )
 def test_errors_are_one_line(run, arguments, experiment, message):
@@ -121,7 +121,7 @@ def test_errors_are_one_line(run, arguments, experiment, message):
 def test_random_splits_have_the_published_sizes(experiment):
     train, test, classes, *_ = experiment.shape
     sets = data.Matrices(np.ones((train + test, 1, 1)), labels=np.arange(train + test) % classes)
-    first, again, other = (resplit(sets, experiment.train_share, s).is_train for s in (0, 0, 1))
+    first, again, other = (resplit(sets, experiment.train_fraction, s).is_train for s in (0, 0, 1))
     assert first.sum() == train
     assert np.ptp(np.bincount(sets.labels[first])) <= (train % classes > 0)
     assert (first == again).all()
@@ -135,5 +135,5 @@ def test_a_network_can_give_the_matrices(run, tmp_path, write_video, tiny_networ
     line = "--data clips --methods cdl default --features"
     results = run(f"{line} {tiny_network}", compare.EXPERIMENT)
     assert "32 features" in results["description"]
-    assert results["runs"]["default"][0]["details"]["mix"]
+    assert results["runs"]["kernel"][0]["details"]["mix"]
     assert "400 features" in run(f"{line} pixels", compare.EXPERIMENT)["description"]

@@ -14,6 +14,6 @@ def problem():
     return data.ImageSets.from_arrays(arrays, labels, is_train=np.arange(64) < 32).split()
 
 
-@pytest.fixture(params=["default", "paper"])
+@pytest.fixture(params=["kernel", "paper"])
 def settings(request):
     return {"recipe": request.param, "epochs": 20, "batch_size": 10, "learning_rate": 0.05}

@@ -7,14 +7,14 @@ from numpy.testing import assert_allclose
 
 import spdjax
 from spdjax.data.pooling import pooled_batches
-from spdjax.recipes.training_data import Share
+from spdjax.recipes.training_data import TrainingData
 from spdjax.train import RECIPES, feed, loop
 
 
 def first_steps(sets, recipe):
-    share = Share.of(sets, None, None)
-    plan = RECIPES[recipe].plan(share, 0)
-    inputs, batches = next(feed.Feed(plan.source, share, 10, 0).epoch(0))
+    training = TrainingData.of(sets, None, None)
+    plan = RECIPES[recipe].plan(training, 0, RECIPES[recipe].start(training, 0))
+    inputs, batches = next(feed.Feed(plan.inputs, training, 10, 0).epoch(0))
     state = loop.initial_state(plan)
     return plan, jax.device_put((plan.objective, state.model, state.optimiser, inputs, batches))
 
@@ -22,7 +22,7 @@ def first_steps(sets, recipe):
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_training_and_encoding_lower_for_accelerators(problem, settings, platform):
     plan, arguments = first_steps(problem[0], settings["recipe"])
-    network = jax.device_put(plan.finish(plan.model))
+    network = jax.device_put(plan.network(plan.model))
     _, x = next(pooled_batches(problem[0], keep_mean=network.keep_mean))
     for fn, tree in [(loop.steps, arguments), (type(network).__call__, (network, x))]:
         leaves, structure = jax.tree.flatten(tree)

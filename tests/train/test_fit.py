@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import spdjax
 from spdjax import data
+from spdjax.recipes import inputs
 from spdjax.train import feed
 from spdjax.train.paper import default_dims
 
@@ -40,14 +41,14 @@ def test_frames_and_their_matrices_train_the_same_paper_network(problem):
 
 def test_matrices_of_low_rank_train_as_factors_with_the_same_result(rng, monkeypatch):
     x = data.covariances([rng.normal(size=(1 + i % 4, 16)) for i in range(12)])
-    assert feed.factored(x, 4).factor.shape == (12, 3, 16)
-    assert_allclose(spdjax.linalg.dense(feed.factored(x, 4)), x, atol=1e-4)
+    assert inputs.factored(x, 4).factor.shape == (12, 3, 16)
+    assert_allclose(spdjax.linalg.dense(inputs.factored(x, 4)), x, atol=1e-4)
     for other in (x + 1e-3 * np.eye(16), np.triu(x), x * np.nan, -x):
-        assert feed.factored(other, 4) is None
-    assert feed.factored(x, 2) is None
+        assert inputs.factored(other, 4) is None
+    assert inputs.factored(x, 2) is None
 
     fast = spdjax.fit(x, np.arange(12) % 2, recipe="paper", epochs=2)
-    monkeypatch.setattr(feed, "factored", lambda *_: None)
+    monkeypatch.setattr(inputs, "factored", lambda *_: None)
     plain = spdjax.fit(x, np.arange(12) % 2, recipe="paper", epochs=2)
     assert_allclose(fast.features(x), plain.features(x), atol=2e-3)
 
@@ -75,13 +76,13 @@ def test_two_sets_are_enough_for_any_code_length():
 
 
 @pytest.mark.parametrize("factor", [255, 1e-6])
-def test_the_default_ignores_the_scale_of_the_data(problem, factor):
+def test_the_kernel_machine_ignores_the_scale_of_the_data(problem, factor):
     scaled = [replace(sets, frames=sets.frames * np.float32(factor)) for sets in problem]
     plain, other = (spdjax.fit(train).predict_proba(test) for train, test in (problem, scaled))
     assert_allclose(other, plain, atol=0.02)
 
 
-def test_the_default_reads_the_mean_when_only_that_differs(rng):
+def test_the_kernel_machine_reads_the_mean_when_only_that_differs(rng):
     labels = np.arange(64) % 2
     arrays = np.float32(1e3 + rng.normal(size=(64, 8, 9)) + 2 * labels[:, None, None])
     train, test = data.ImageSets.from_arrays(arrays, labels, is_train=np.arange(64) < 32).split()
@@ -91,14 +92,14 @@ def test_the_default_reads_the_mean_when_only_that_differs(rng):
         hasher.encode(data.covariances(test))
 
 
-def test_the_default_learns_from_sets_beyond_its_anchors(problem):
+def test_the_kernel_machine_learns_from_sets_beyond_its_anchors(problem):
     train, test = problem
     hasher = spdjax.fit(train, anchors=12)
     assert len(hasher.network.kernel.anchors) == 12
     assert np.mean(hasher.predict(test) == test.labels) > 0.85
 
 
-def test_the_default_classifies_queries_far_shorter_than_its_sets(rng):
+def test_the_kernel_machine_classifies_queries_far_shorter_than_its_sets(rng):
     labels = np.arange(64) % 2
     scales = np.exp(np.eye(2).repeat([2, 7], 1) * 2)[labels, None]
     frames = np.float32(rng.normal(size=(64, 24, 9)) * scales)

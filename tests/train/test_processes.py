@@ -82,5 +82,5 @@ def test_two_processes_survive_a_death_and_match_one(problem, tmp_path):
             shared, first_epoch = storage.load(tmp_path / f"{run['recipe']}.{rank}")
             assert first_epoch > 0
             assert_allclose(shared.predict_proba(test), alone.predict_proba(test), atol=5e-3)
-            # ITQ's rounds are discrete, so rounding can move a few of the default's content bits.
+            # ITQ's rounds are discrete, so rounding can move a few of the content bits.
             assert np.mean((shared.features(test) > 0) == (alone.features(test) > 0)) > 0.9
