@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ from spdjax.threads import slices
 
 Curves = dict[str, dict[int, float]]
 
-METHODS = {
+METHODS: dict[str, Any] = {
     "Hyperspheres": encoders.SphericalHashing,
     "Random hyperplanes (LSH)": encoders.LSH,
     "Learned hyperplanes (ITQ)": encoders.ITQ,

@@ -107,6 +107,10 @@ def _less(excess: Array, x: Array) -> Array:
 
 
 def _airm(a: LowRank, b: LowRank) -> Array:
+    """The squared affine-invariant distance, by `squared_log_norm` within the joint span.
+
+    Outside that span both matrices are multiples of I, so each direction adds the same amount.
+    """
     rank, d = a.vectors.shape[-2:]
     overlap = _overlap(a, b)
     # The part of b outside a's span. Where the spans meet it is singular, and needs the margin.

@@ -127,20 +127,11 @@ def _by_label(
         )
     if queries.size == len(queries):
         queries, database = numbered(queries.ravel(), database.ravel())
-        classes = np.unique(queries)  # labels of one or two bytes are quicker to compare
-        queries, database = (_places(classes, labels) for labels in (queries, database))
         return lambda block, columns: queries[block, None] == database[columns]
     if queries.ndim > 2 or not all(((x == 0) | (x == 1)).all() for x in (queries, database)):
         raise ValueError("multiple labels must be an (items, classes) matrix of 0 and 1")
     queries = queries.astype(np.float32)  # BLAS multiplies only floats
     return lambda block, columns: queries[block] @ database[columns].astype(np.float32).T > 0
-
-
-def _places(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each label's place among the sorted `classes`, or their count if it is not there."""
-    places = classes.searchsorted(labels)
-    places[classes.take(places, mode="clip") != labels] = len(classes)
-    return places.astype(np.min_scalar_type(len(classes)))
 
 
 def _by_neighbours(
