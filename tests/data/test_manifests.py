@@ -59,6 +59,13 @@ def test_bad_rows_are_named(clean, row, message):
         data.load(clean / "list.csv")
 
 
+@pytest.mark.parametrize("label", ["cat\0", "\u200bcat", "\x1b[32mcat\x1b[0m"])
+def test_invisible_characters_do_not_make_a_new_class(clean, label):
+    (clean / "list.csv").write_text(f"path,label\ncat/1,cat\ndog/1,{label}\n", "utf-8")
+    with pytest.raises(ValueError, match=r"line 3: .* is spelled 'cat'"):
+        data.load(clean / "list.csv")
+
+
 def test_an_unknown_header(clean):
     (clean / "list.csv").write_text("where,what,when\n" + ROWS)
     with pytest.raises(ValueError, match="needs the header 'path,label'"):

@@ -30,6 +30,7 @@ _COLUMNS = {
     "split": {"split", "subset", "partition"},
     "group": {"group"},
 }
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\u200b\ufeff]")  # with a terminal's colour codes
 _MOST_TITLES = 20  # lines above the header
 _INDEX_BYTES = 2**20  # a larger MATLAB file holds data, so it is not opened to look for an index
 _Row = tuple[int, list[str]]  # a line number, and that line's cells
@@ -62,7 +63,7 @@ def read_manifest(path: Path, bad: Report = refuse, passed_over: Report = ignore
             raise ValueError(f"{path}, line {blank[0]}: the {title} is missing (empty, NA or None)")
     spellings: dict[str, str] = {}
     for line, label in zip(lines.values(), (source.label or "" for source in sources), strict=True):
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        key = _INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).casefold().rstrip(".")
         if (other := spellings.setdefault(key, label)) != label:
             raise ValueError(f"{path}, line {line}: {label!r} is spelled {other!r} above it")
     return sources
