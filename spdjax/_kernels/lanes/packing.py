@@ -22,6 +22,14 @@ def scratch(rows: int, columns: int, like: Any) -> np.ndarray:
 
 
 @routine
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """Room for (rows, columns) values of single precision, which starts on a cache line."""
+    flat = np.empty(rows * columns + WIDTH, np.float32)
+    skip = (-np.int64(flat.ctypes.data) % 64) // flat.itemsize
+    return flat[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@routine
 def square(d: int, like: Any) -> np.ndarray:
     """`scratch` for matrices, in whole blocks. An odd stride spreads a column over the cache."""
     room = -(-d // BLOCK) * BLOCK

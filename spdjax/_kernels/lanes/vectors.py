@@ -14,6 +14,8 @@ from numba.np.arrayobj import populate_array
 
 from spdjax._kernels.lanes import WIDTH
 
+PANEL = 4 * WIDTH  # Four registers at once hide the latency of their arithmetic.
+
 # Compiles a function that only kernels call.
 routine: Callable[[Any], Any] = numba.njit(  # type: ignore[call-overload]
     error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
@@ -22,16 +24,16 @@ instruction: Callable[..., Callable[..., Any]] = intrinsic  # callers omit the f
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
 def _elementwise(function: Callable[..., Any], emit: Callable[..., ir.Value]) -> None:
@@ -46,14 +48,14 @@ def _elementwise(function: Callable[..., Any], emit: Callable[..., ir.Value]) ->
     def lowering(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         (a, b), (lanes, other) = values, signature.args
         if other != lanes:
-            b = _broadcast(builder, context.cast(builder, b, other, lanes.dtype))
+            b = _broadcast(builder, context.cast(builder, b, other, lanes.dtype), lanes.width)
         return emit(builder, a, b)
 
 
-def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+def _broadcast(builder: ir.IRBuilder, scalar: ir.Value, width: int) -> ir.Value:
     index = ir.IntType(32)
-    first = builder.insert_element(ir.VectorType(scalar.type, WIDTH)(None), scalar, index(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(index, WIDTH)(None))
+    first = builder.insert_element(ir.VectorType(scalar.type, width)(None), scalar, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, width)(None))
 
 
 def _call(name: str, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
@@ -131,19 +133,40 @@ def _nonzero(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 
 @instruction
-def as_lanes(_: Any, array: Any) -> Any:
-    """A view of a contiguous array (..., 16) as lanes (...)."""
-    view = types.Array(Lanes(array.dtype), array.ndim - 1, "C", aligned=False)
+def total(_: Any, x: Lanes) -> Any:
+    """The sum over the lanes."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        source = context.make_array(array)(context, builder, values[0])
-        target = context.make_array(view)(context, builder)
-        shape, strides = (
-            cgutils.unpack_tuple(builder, x)[:-1] for x in (source.shape, source.strides)
-        )
-        pointer = builder.bitcast(source.data, target.data.type)
-        populate_array(target, pointer, shape, strides, strides[-1], source.meminfo)
-        context.nrt.incref(builder, view, target._getvalue())
-        return target._getvalue()
+        (sums,), index = values, ir.IntType(32)
+        for half in 8, 4, 2, 1:
+            swapped = ir.VectorType(index, WIDTH)([lane ^ half for lane in range(WIDTH)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, swapped))
+        return builder.extract_element(sums, index(0))
 
-    return view(array), emit
+    return x.dtype(x), emit
+
+
+def viewer(width: int) -> Callable[..., Any]:
+    """A function that views a contiguous array (..., width) as an array (...) of lanes."""
+
+    @instruction
+    def as_lanes(_: Any, array: Any) -> Any:
+        view = types.Array(Lanes(array.dtype, width), array.ndim - 1, "C", aligned=False)
+
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+            source = context.make_array(array)(context, builder, values[0])
+            target = context.make_array(view)(context, builder)
+            shape, strides = (
+                cgutils.unpack_tuple(builder, x)[:-1] for x in (source.shape, source.strides)
+            )
+            pointer = builder.bitcast(source.data, target.data.type)
+            populate_array(target, pointer, shape, strides, strides[-1], source.meminfo)
+            context.nrt.incref(builder, view, target._getvalue())
+            return target._getvalue()
+
+        return view(array), emit
+
+    return as_lanes
+
+
+as_lanes, as_panel = viewer(WIDTH), viewer(PANEL)
