@@ -18,7 +18,7 @@ from spdjax.linalg.products import add_identity, floating, gram
 
 Mask: TypeAlias = PyTree[bool] | Callable[[optax.Params], PyTree[bool]] | None
 
-_MOST_ERROR = 0.02  # in an entry of WᵀW, which leaves room for the rounding of bfloat16
+_MOST_ERROR = 0.02  # An entry of WᵀW may be this far off, which allows for bfloat16's rounding.
 
 
 def stiefel_sgd(
@@ -103,7 +103,8 @@ def _for_optax(mask: Mask) -> Mask:
 
 
 def _move(w: Float[Array, "... d k"], step: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
-    return jnp.where(step.any(), stiefel.retract(w, stiefel.project(w, step)) - w, 0)
+    """The update that takes `w` along the manifold. A zero step leaves it exactly as it is."""
+    return jnp.where(step.any(), stiefel.step(w, step) - w, 0)
 
 
 def _on_stiefel(fn: Callable[[Array, Array], Array], mask: Mask) -> optax.GradientTransformation:

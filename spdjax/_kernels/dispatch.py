@@ -20,13 +20,32 @@ from spdjax.threads import CORES
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_FEWEST = 8  # fewer matrices are not worth loading the kernels
-_WIDTH_PER_CALL = 24  # 16 matrices in lanes cost about a LAPACK call for each 24 of their width,
-_MOST_CALLS = 8  # and at most this many
+# The widest matrices that each kernel takes 16 at a time. Wider ones would outgrow the cache.
+_WIDEST = {
+    "cholesky": 128,
+    "eigenvalues": 256,
+    "eigh": 256,
+    "inverse": 128,
+    "last_pivot": 512,
+    "pairs": 128,
+    "recompose": 256,
+    "reweigh": 256,
+    "rotation": 64,
+    "sandwich": 96,
+}
+_FEWEST = 8  # Fewer matrices than this do not repay the time to load the kernels.
+# Sixteen matrices in lanes cost about one LAPACK call for every 24 of their width, up to 8 calls.
+_WIDTH_PER_CALL, _MOST_CALLS = 24, 8
+# A batch of matrices of these widths goes one to a core, if it has this many rows in all.
+_WIDE, _FEWEST_ROWS = range(128, 2049), 2048
 
 
 def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
-    """`fn` of equally batched arrays. A CPU takes `route`, which sees the axes of `vmap` too."""
+    """`fn` of equally batched arrays, which a CPU computes by `route`.
+
+    The route sees the axes of `vmap` as a part of the batch. Its derivatives are those of
+    `differentiable`, which has the same value.
+    """
 
     def under_vmap(size: int, mapped: list[bool], *xs: Array) -> tuple[Any, Any]:
         wide = [x if m else lax.broadcast(x, (size,)) for x, m in zip(xs, mapped, strict=True)]
@@ -46,7 +65,7 @@ def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
 
 
 def exportable(fn: Callable[P, T]) -> Callable[P, T]:
-    """`fn`, without kernels if a size is a symbol. That means an export, which cannot save them."""
+    """`fn`, with the kernels off if a size is symbolic, since `jax.export` cannot save them."""
 
     @functools.wraps(fn)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -57,29 +76,50 @@ def exportable(fn: Callable[P, T]) -> Callable[P, T]:
     return run
 
 
-def with_kernel(fn: Function, widest: int, otherwise: Function) -> Function:
-    """`on_cpu` by the function of the same name in `lanes.matrices`, where that is quicker."""
+def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
+    """`fn` of equally batched matrices. A CPU runs the kernel of the same name, if it is quicker.
+
+    Otherwise a CPU runs `fallback` if there is one, which must have the same value as `fn`.
+    """
+    name, plain = fn.__name__.lstrip("_"), fallback or fn
 
     def route(*xs: Array) -> Any:
-        batch, d = xs[0].shape[:-2], xs[0].shape[-1]
-        count = math.prod(batch)
-        alike = all(x.dtype == xs[0].dtype and x.shape[: len(batch)] == batch for x in xs)
-        if not alike or not in_lanes(count, d, widest):  # a kernel checks nothing itself
-            return otherwise(*xs)
+        shape = xs[0].shape
+        batch, count, d = shape[:-2], math.prod(shape[:-2]), shape[-1]
+        if any(x.dtype != xs[0].dtype or x.shape[: len(batch)] != batch for x in xs):
+            return plain(*xs)  # A kernel checks nothing itself.
+        if in_lanes(name, shape):
+            kernel, parts = f"matrices:{name}", -(-count // lanes.WIDTH)
+        elif name in ("eigh", "eigenvalues") and _is_wide(count, d, xs[0].dtype):
+            kernel, parts = f"wide:{name}", count
+        else:
+            return plain(*xs)
         outputs, tree = jax.tree.flatten(jax.eval_shape(fn, *xs))
-        name = f"matrices:{fn.__name__.lstrip('_')}"
-        parts = -(-count // lanes.WIDTH)
         return attempt(
-            lambda: jax.tree.unflatten(tree, lanes.call(name, list(xs), outputs, parts, count, d)),
-            lambda: otherwise(*xs),
+            lambda: jax.tree.unflatten(tree, lanes.call(kernel, [*xs], outputs, parts, count, d)),
+            lambda: plain(*xs),
         )
 
-    return on_cpu(fn, route, otherwise)
+    routed = on_cpu(fn, route, plain)
+
+    @functools.wraps(fn)
+    def run(*xs: Array) -> Any:
+        square = xs[0].shape[-1] == xs[0].shape[-2]
+        return routed(*xs) if fallback or (square and available()) else fn(*xs)
+
+    return run
 
 
-def in_lanes(count: int, d: int, widest: int) -> bool:
-    """Whether lanes beat LAPACK on `count` matrices. Beyond `widest`, they outgrow the cache."""
-    if not (available() and isinstance(count, int) and count >= _FEWEST and 1 < d <= widest):
+def in_lanes(kernel: str, shape: tuple[int, ...]) -> bool:
+    """Whether a batch of matrices of this shape is quickest 16 at a time, in this kernel."""
+    count, d = math.prod(shape[:-2]), shape[-1]
+    if not (available() and isinstance(count, int) and count >= _FEWEST):
         return False
-    cost = min(d / _WIDTH_PER_CALL, _MOST_CALLS)
-    return -(-count // (lanes.WIDTH * CORES)) * cost <= -(-count // CORES)
+    cost = -(-count // (lanes.WIDTH * CORES)) * min(d / _WIDTH_PER_CALL, _MOST_CALLS)
+    return 1 < d <= _WIDEST[kernel] and cost <= -(-count // CORES)
+
+
+def _is_wide(count: int, d: int, dtype: Any) -> bool:
+    if not (available() and isinstance(count, int) and dtype == "float32"):
+        return False
+    return d in _WIDE and count > 1 and count * d >= _FEWEST_ROWS

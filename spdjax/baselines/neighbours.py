@@ -15,7 +15,6 @@ from jaxtyping import Array, Bool, Float, Int
 from spdjax import linalg
 from spdjax.baselines.base import squared_distances
 from spdjax.baselines.low_rank import LowRank, prepare
-from spdjax.geometry.tiles import in_parallel
 from spdjax.progress import track
 
 Table = Float[np.ndarray, "n n"]
@@ -68,10 +67,7 @@ def measurer(sets: LowRank, metric: str) -> Measure:
 
 @partial(jax.jit, static_argnums=0)
 def _batch(squared: Callable[[Any, Any], Array], items: Any, pairs: Int[Array, "b 2"]) -> Array:
-    def part(pairs: Array) -> Array:
-        return squared(*(jax.tree.map(itemgetter(rows), items) for rows in pairs.T))
-
-    return in_parallel(part, pairs)
+    return squared(*(jax.tree.map(itemgetter(rows), items) for rows in pairs.T))
 
 
 def nearest(

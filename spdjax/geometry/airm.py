@@ -14,13 +14,13 @@ from spdjax.geometry.matrix_functions import expm, logm, powm, sqrtm
 from spdjax.linalg import matmul, sym, vech
 from spdjax.linalg.derivatives import differential, spectrum_for
 from spdjax.linalg.factorisations import Matrix, cholesky, inverse
+from spdjax.linalg.functions import LOG
 from spdjax.linalg.products import average
 from spdjax.linalg.sandwiches import reweigh, sandwich
-from spdjax.linalg.scalars import LOG
 from spdjax.linalg.spectrum import Spectrum, compose
 
 _LOG = LOG._replace(repair=positive)
-_MOST_ROUNDS = 100  # of conjugate gradients
+_MOST_ROUNDS = 100  # This limits the conjugate gradients.
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
@@ -96,11 +96,11 @@ def _solve_hessian(
     logs = jnp.log(spectrum.values)
     half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
-    basis, curvature, shares = (a.astype(dtype) for a in (spectrum.vectors, curvature, weights))
+    basis, curvature, factors = (a.astype(dtype) for a in (spectrum.vectors, curvature, weights))
 
     def hessian(e: Matrix) -> Matrix:
         size = jnp.abs(e).max() + jnp.finfo(e.dtype).tiny
-        return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), shares)
+        return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), factors)
 
     size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # or the solver's squares could underflow
     zero = jnp.zeros_like(size)  # in JAX 0.12, the default `atol` fails under `shard_map`

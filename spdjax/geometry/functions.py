@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax._kernels import exportable
+from spdjax._kernels import distance_table, exportable
 from spdjax._meshes import auto_sharded
-from spdjax.geometry import airm, flat, fused, stein, tiles, wasserstein
+from spdjax.geometry import airm, flat, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
 from spdjax.linalg.factorisations import definite
 from spdjax.linalg.products import diagonal
@@ -22,7 +22,7 @@ _GEOMETRIES: dict[str, Any] = {
     "stein": stein,
 }
 METRICS = tuple(_GEOMETRIES)
-_MARGIN = 8  # rounding errors; the zero eigenvalue of a singular covariance is off by up to 4
+_MARGIN = 8  # The zero eigenvalue of a singular covariance is off by up to 4 rounding errors.
 
 
 @partial(jax.jit, static_argnames=("metric", "squared"))
@@ -50,16 +50,15 @@ def pairwise(
     stacks = _stacks(_measurable(metric, a) if b is None else _measurable(metric, a, b))
     geometry = _geometry(metric)
 
-    def plain(*stacks: Array) -> Array:
+    def table(*stacks: Array) -> Array:
         prepared = map(geometry.prepare, stacks)
-        if not all(isinstance(x.shape[0], int) for x in stacks):
-            return tiles.by_rows(geometry.squared, *prepared)
-        if isinstance(geometry, flat.Flat):
+        if isinstance(geometry, flat.Flat) and all(isinstance(x.shape[0], int) for x in stacks):
             return tiles.euclidean(*prepared)
-        return tiles.table(geometry.squared, *prepared)
+        squares = distance_table(metric, partial(tiles.table, geometry.squared), *prepared)
+        return tiles.mirrored(squares) if b is None else squares
 
     signature = "(n,d,d)->(n,n)" if len(stacks) == 1 else "(n,d,d),(m,d,d)->(n,m)"
-    squares = jnp.vectorize(partial(fused.table, metric, plain), signature=signature)(*stacks)
+    squares = jnp.vectorize(table, signature=signature)(*stacks)
     return squares if squared else _root(squares)
 
 
@@ -159,7 +158,7 @@ def _alike(*arrays: Array) -> list[Array]:
 
 def _points(*arguments: Symmetric) -> list[Array]:
     """`_matrices`, with NaN in place of each one that is not a point of the manifold."""
-    own = [sym(dense(x)) for x in arguments]  # each is judged at its own precision
+    own = [sym(dense(x)) for x in arguments]  # Each is judged at its own precision.
     return _alike(*(_nan_unless(nonsingular(x), x) for x in own))
 
 

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -15,14 +13,16 @@ from jaxtyping import Array, Float
 from spdjax import devices
 from spdjax.linalg.squares import accurate_squared_distances
 
-# The most items along a tile's side, and the most values in its pairs.
+# A tile has at most so many items along a side, and at most so many values in all its pairs.
 _CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
 
 
 def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
-    """`squared` between the rows of two pytrees; within one, on half the tiles, mirrored."""
+    """`squared` between the rows of two pytrees. Within one, only the upper triangle is right."""
     within, b = b is None, a if b is None else b
-    n, m = (len(jax.tree.leaves(side)[0]) for side in (a, b))
+    n, m = (jax.tree.leaves(side)[0].shape[0] for side in (a, b))
+    if not (isinstance(n, int) and isinstance(m, int)):  # Symbolic sizes cannot be cut into tiles.
+        return lax.map(lambda row: squared(row, b), a)
     most, values = _CPU_TILE if devices.current().platform == "cpu" else _ACCELERATOR_TILE
     side = min(most, max(math.isqrt(values // max(x[0].size for x in jax.tree.leaves(a))), 2))
     grid = np.ones((-(-n // side), -(-m // side)), bool)
@@ -37,42 +37,25 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
         column = jax.tree.map(lambda x: x[:, None], rows(a, corner[0], height))
         return squared(column, rows(b, corner[1], width))
 
-    blocks = in_parallel(partial(lax.map, block), corners)
+    blocks = lax.map(block, corners)
     whole = jnp.zeros((*grid.shape, height, width), blocks.dtype).at[corners].set(blocks)
-    whole = whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
-    return mirrored(whole) if within else whole
-
-
-def by_rows(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
-    """`table` for an export whose numbers of rows are symbols, and so cannot be cut into tiles."""
-    whole = lax.map(lambda row: squared(row, a if b is None else b), a)
-    return mirrored(whole) if b is None else whole
+    return whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
 
 
 def not_negative(squares: Array) -> Array:
-    """Squares that rounding took below zero, put back. A maximum would lose their derivatives."""
+    """Raise to zero what rounding made negative. Unlike a maximum, this keeps the derivatives."""
     return squares - lax.stop_gradient(jnp.minimum(squares, 0))
 
 
 def mirrored(table: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """What lies above the diagonal, on both sides of zeros."""
+    """The symmetric table with the upper triangle of this one, and zeros on its diagonal."""
     return jnp.triu(table, 1) + jnp.triu(table, 1).T
 
 
 def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> Float[Array, "n m"]:
     """The squared distances between vectors, by one product."""
     within, b = b is None, a if b is None else b
-    sample = lax.stop_gradient(b[:: len(b) // 16 + 1])  # less cancels about any central point
+    sample = lax.stop_gradient(b[:: len(b) // 16 + 1])  # Fewer digits cancel near the centre.
     centre = jnp.nan_to_num(jnp.mean(sample, 0, where=jnp.isfinite(sample)))
     squares = accurate_squared_distances(a, b, centre)
     return jnp.where(jnp.eye(len(a), dtype=bool), 0, squares) if within else squares
-
-
-def in_parallel(fn: Callable[[Any], Any], rows: Any) -> Any:
-    """`fn` of a pytree of rows. A CPU gets two halves, since XLA gives each loop one thread."""
-    count = len(jax.tree.leaves(rows)[0])
-    if count < 2 or devices.current().platform != "cpu":
-        return fn(rows)
-    halves = (slice(count // 2), slice(count // 2, None))
-    results = (fn(jax.tree.map(itemgetter(half), rows)) for half in halves)
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *results)

@@ -61,9 +61,9 @@ def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
     low, span = jnp.log(before / (1 + after)), jnp.log1p(1 / before) + jnp.log1p(1 / after)
 
     def turn(lift: Matrix, s: Array) -> Matrix:
-        share, length = lax.logistic(low + s * span), 1 + before + after
-        here, twist = root + (length * share - before) * velocity, matmul(lift.mT, velocity)
-        speed = length * share * (1 - share) * span
+        fraction, length = lax.logistic(low + s * span), 1 + before + after
+        here, twist = root + (length * fraction - before) * velocity, matmul(lift.mT, velocity)
+        speed = length * fraction * (1 - fraction) * span
         return speed * matmul(here, _lyapunov(matmul(here.mT, here), twist - twist.mT))
 
     start = matmul(_lyapunov(a, v), root) + jnp.zeros_like(velocity)
@@ -71,7 +71,7 @@ def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
 
 
 def _reach(start: Matrix, end: Matrix) -> Float[Array, "... 1 1"]:
-    """A share of the way from `start` to `end` that one can go backwards and stay invertible."""
+    """A fraction of the way from `start` to `end` that one can go backwards and stay invertible."""
     gram = matmul(start, start.mT)
     stretch = jnp.linalg.matrix_norm(matmul(inverse(cholesky(gram)), end), keepdims=True)
     return 1 / jnp.maximum(stretch, 1)

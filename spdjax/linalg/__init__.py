@@ -2,20 +2,20 @@
 
 from spdjax._kernels import portable
 from spdjax.linalg import lapack, stiefel
+from spdjax.linalg.bimap import congruence
 from spdjax.linalg.forms import (
     Bounded,
     Factored,
     Symmetric,
     at_least,
-    congruence,
     dense,
     dtype,
     trace,
     width,
 )
+from spdjax.linalg.functions import expm, logm, powm, rectify, sqrtm
 from spdjax.linalg.pooling import Shrinkage, covariance, factored_covariance
 from spdjax.linalg.products import add_identity, matmul, sym, unvech, vech
-from spdjax.linalg.spectral import expm, logm, powm, rectify, sqrtm
 from spdjax.linalg.stack import rectified_stack
 
 __all__ = [

@@ -19,10 +19,9 @@ from spdjax._rules import self_adjoint, with_rule
 from spdjax.linalg.factorisations import Matrix
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import matmul, sym
-from spdjax.linalg.scalars import Scalar, along_parameter
-from spdjax.linalg.spectrum import Spectrum, compose, decompose, derivative
+from spdjax.linalg.spectrum import Scalar, Spectrum, along_parameter, compose, decompose, derivative
 
-_SLACK = 16  # rounding errors in a slope, at the most
+_SLACK = 16  # A slope is off by at most this many rounding errors.
 
 
 def spectrum_for(f: Scalar, x: Matrix | Factored) -> Spectrum:
@@ -34,7 +33,7 @@ def spectrum_for(f: Scalar, x: Matrix | Factored) -> Spectrum:
 def differential(
     f: Scalar, x: Matrix | Factored, p: ScalarLike, spectrum: Spectrum, *directions: Matrix
 ) -> Matrix:
-    """The derivative of f at X along each direction in turn; with no direction, f(X) itself.
+    """The derivative of f at X along each direction in turn. With none, it is f(X) itself.
 
     It can be differentiated in X, p and the directions, in either mode.
     """

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from spdjax.linalg.factorisations import definite
-from spdjax.linalg.products import add_identity, diagonal, floating, gram, matmul, square, sym
+from spdjax.linalg.products import add_identity, diagonal, floating, gram, square
 
 
 class Factored(NamedTuple):
     """FᵀF + shift·I, the form of a set's covariance. The d × d matrix need never exist.
 
-    There is a shift for each matrix, or one for all.
+    The shift is one number for each matrix, or one for all.
     """
 
     factor: Float[Any, "... n d"]
@@ -65,18 +65,6 @@ def trace(x: Symmetric) -> Float[Array, "..."]:
     return diagonal(x).sum(-1)
 
 
-def congruence(x: Symmetric, w: Float[ArrayLike, "... d k"]) -> Float[Array, "... k k"]:
-    """WᵀXW, for any W. The d × d matrix of a `Factored` X is never formed."""
-    x, w = standard(x), floating(w)
-    if width(x) != w.shape[-2]:
-        raise ValueError(f"a weight of shape {w.shape} does not fit matrices of width {width(x)}")
-    if isinstance(x, Factored):
-        # As a product, its gradient sums over the batch more quickly than a broadcast's does.
-        shifted = jnp.einsum("...,...ij->...ij", x.shift, gram(w), precision="highest")
-        return gram(matmul(x.factor, w)) + shifted
-    return _congruence(x, w)
-
-
 def at_least(x: Symmetric, eps: ArrayLike) -> Bool[Array, "..."]:
     """Whether X ⪰ eps·I is proven: by the bound that `x` carries, or else by a Cholesky."""
     if isinstance(x, Bounded):
@@ -96,23 +84,3 @@ def _for_each(values: Array, matrices: Array, name: str) -> Float[Array, "..."]:
         return jnp.zeros_like(matrices[..., 0, 0], values.dtype) + jnp.broadcast_to(values, batch)
     except ValueError:
         raise ValueError(f"a {name} of shape {values.shape} does not fit a batch {batch}") from None
-
-
-@jax.custom_jvp
-def _congruence(x: Array, w: Array) -> Array:
-    return matmul(w.mT, _times(x, w))
-
-
-@_congruence.defjvp
-def _congruence_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    """X is symmetric, so XW gives the derivative in W with no second pass over X."""
-    (x, w), (dx, dw) = primals, tangents
-    xw = _times(x, w)
-    return matmul(w.mT, xw), matmul(w.mT, matmul(dx, w)) + 2 * sym(matmul(dw.mT, xw))
-
-
-def _times(x: Array, w: Array) -> Array:
-    """XW. A large product is quicker if its rows fill whole vector registers."""
-    k = w.shape[-1]
-    spare = -k % 16 if k > 48 else 0
-    return matmul(x, jnp.pad(w, [(0, 0)] * (w.ndim - 1) + [(0, spare)]))[..., :k]

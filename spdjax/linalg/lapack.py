@@ -22,28 +22,31 @@ from spdjax._kernels import on_cpu
 from spdjax._rules import Function
 from spdjax.threads import CORES
 
-_CONCURRENT_CALLS = 4  # the most that XLA starts for one program
-_STREAMS = 10  # XLA keeps up to 8 ready operations on one thread
-_SPREAD_WIDTH = 20  # below it, waking a thread costs more than it saves
+_CONCURRENT_CALLS = 4  # XLA starts at most this many calls of one program at once.
+_STREAMS = 10  # XLA keeps up to 8 ready operations on one thread, so a turn needs more.
+_SPREAD_WIDTH = 20  # For narrower matrices, waking a thread costs more than it saves.
 
 
 def guarded(fn: Function) -> Function:
-    """`fn` of equally batched matrices; called on each alone where a CPU could hang."""
-    return on_cpu(fn, singly(fn), singly(fn))
+    """`fn` of equally batched matrices, made safe from hanging on a CPU."""
+    return on_cpu(fn, one_at_a_time(fn), one_at_a_time(fn))
 
 
-def singly(fn: Function, spread: bool = False) -> Function:
-    """The loop of `guarded`. With `spread`, a turn has enough calls for XLA's threads to share."""
+def one_at_a_time(fn: Function, spread: bool = False) -> Function:
+    """`fn` as a loop over the matrices, if XLA has so few threads that a batch could hang.
+
+    With `spread`, each turn of the loop makes several calls, which XLA runs side by side.
+    """
 
     def loop(*xs: Array) -> Any:
         if _threads() > _CONCURRENT_CALLS:
             return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
-        many = isinstance(count, int) and count >= _STREAMS  # an export's count may be a symbol
+        many = isinstance(count, int) and count >= _STREAMS  # An export's may be symbolic.
         streams = _STREAMS if spread and many and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
         turns = -(-count // streams)
         xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
-        starts = [min(i * turns, count - turns) for i in range(streams)]  # the last overlap
+        starts = [min(i * turns, count - turns) for i in range(streams)]  # These may overlap.
         parts = [[x[start : start + turns] for x in xs] for start in starts]
         results = lax.map(lambda turn: [fn(*matrices) for matrices in turn], parts)
 
@@ -63,7 +66,7 @@ def _threads() -> int:
 
 
 class _Limit:
-    """The limit on threads is the whole process's, so overlapping blocks share one."""
+    """The limit on threads is the whole process's, so overlapping blocks use the same one."""
 
     lock = threading.Lock()
     users = 0

@@ -1,7 +1,10 @@
 """An eigendecomposition, and the value and derivative of a matrix function from it."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
@@ -9,17 +12,42 @@ from spdjax.linalg.factorisations import eigh
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import add_identity, matmul, sym
 from spdjax.linalg.sandwiches import recompose, reweigh
-from spdjax.linalg.scalars import Scalar
 
 
 class Spectrum(NamedTuple):
+    """Eigenvalues and their eigenvectors. If k < d, the other directions all have `rest`."""
+
     values: Float[Array, "... k"]
     vectors: Float[Array, "... d k"]
-    rest: Float[Array, "... 1"] | None = None  # the eigenvalue of the other d − k directions
+    rest: Float[Array, "... 1"] | None = None
+
+
+class Scalar(NamedTuple):
+    """A function f of eigenvalues, with one parameter p.
+
+    Attributes:
+        value: f(x), from x and p.
+        slope: (f(a) − f(b)) / (a − b), from a, b and p with a ≥ b. It is f′(a) where a = b.
+        repair: Puts back the eigenvalues that rounding took out of the domain of f.
+    """
+
+    value: Callable[[Array, Any], Array]
+    slope: Callable[[Array, Array, Any], Array]
+    repair: Callable[[Array], Array] = jnp.asarray
+
+
+def along_parameter(f: Scalar) -> Scalar:
+    """The function ∂f/∂p."""
+
+    def differentiated(fn: Callable[..., Array], *arguments: Array) -> Array:
+        *xs, p = arguments
+        return jax.jvp(partial(fn, *xs), (p,), (jnp.ones_like(p),))[1]
+
+    return Scalar(partial(differentiated, f.value), partial(differentiated, f.slope), f.repair)
 
 
 def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
-    """The spectrum of `x`; from the small Gram matrix, for a factor with few rows."""
+    """The spectrum of `x`. For a factor F with few rows, it comes from the small matrix FFᵀ."""
     if not isinstance(x, Factored) or x.factor.shape[-2] >= x.factor.shape[-1]:
         return Spectrum(*eigh(dense(x)))
     _, rotation = eigh(matmul(x.factor, x.factor.mT))
@@ -45,7 +73,7 @@ def compose(f: Scalar, spectrum: Spectrum, p: ScalarLike) -> Float[Array, "... d
 def derivative(
     f: Scalar, spectrum: Spectrum, p: ScalarLike, direction: Float[Array, "... d d"]
 ) -> Float[Array, "... d d"]:
-    """U (L ∘ UᵀEU) Uᵀ, with L the divided differences of f.
+    """U (L ∘ UᵀEU) Uᵀ, the derivative of f along E, where Lᵢⱼ is the slope from λᵢ to λⱼ.
 
     This map is its own adjoint, so it serves forward and reverse mode alike.
     """
@@ -58,7 +86,7 @@ def derivative(
     weights = slopes(values, values)
     if rest is None:
         return reweigh(u, weights, direction)
-    # The same sum, with the missing eigenvectors written as I − UUᵀ.
+    # This is the same sum, with the missing eigenvectors written as I − UUᵀ.
     e = sym(direction)
     eu = matmul(e, u)
     base = slopes(rest, rest)

@@ -18,11 +18,11 @@ from jaxtyping import Array, Bool, Float
 from spdjax._meshes import auto_sharded, varying_like, varying_together
 from spdjax._rules import differentiated_as
 from spdjax.linalg import stiefel
-from spdjax.linalg.forms import Factored, Symmetric, at_least, congruence, standard
+from spdjax.linalg.bimap import congruence
+from spdjax.linalg.forms import Factored, Symmetric, at_least, standard
+from spdjax.linalg.functions import RECTIFY, rectify
 from spdjax.linalg.products import floating, gram, matmul
 from spdjax.linalg.sandwiches import recompose
-from spdjax.linalg.scalars import RECTIFY
-from spdjax.linalg.spectral import rectify
 from spdjax.linalg.spectrum import Spectrum, decompose, derivative
 from spdjax.linalg.subsets import fold_rows, put, take
 

@@ -1,4 +1,8 @@
-"""Maps on the Stiefel manifold of matrices with orthonormal columns."""
+"""The Stiefel manifold of matrices with orthonormal columns, and a step on it.
+
+To descend along a gradient G, the step takes its tangent part R = G − W·sym(WᵀG). The new W is the
+Q of the thin QR factorisation of W − lr·R, with signs that make the triangle's diagonal positive.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,9 +13,14 @@ from spdjax._meshes import auto_sharded, varying_like
 from spdjax.linalg.lapack import guarded
 from spdjax.linalg.products import add_identity, floating, gram, matmul, sym
 
-_MOST_STEPS = 7  # take an error of 0.5 to rounding in double precision
+_MOST_STEPS = 7  # These take an error of 0.5 down to rounding, even in double precision.
 _PROBES = 2
-_DRIFT = 16  # times √k rounding errors: what the retraction and the probing leave, with a margin
+_DRIFT = 16  # A retraction and the probing leave less than this many times √k rounding errors.
+
+
+def step(w: Float[Array, "... d k"], change: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
+    """The point that `w` moves to when an optimiser asks for this change, such as −lr·G."""
+    return retract(w, project(w, change))
 
 
 def contains(w: Float[Array, "d k"]) -> Bool[Array, ""]:
@@ -27,14 +36,17 @@ def contains(w: Float[Array, "d k"]) -> Bool[Array, ""]:
 
 @auto_sharded()
 def project(w: Float[Array, "... d k"], g: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
-    """The part of `g` that is tangent to the manifold at `w`."""
+    """The part of `g` that is tangent to the manifold at `w`: G − W·sym(WᵀG)."""
     return g - matmul(w, sym(matmul(w.mT, g)))
 
 
 @auto_sharded()
 def retract(w: Float[Array, "... d k"], step: Float[Array, "... d k"]) -> Float[Array, "... d k"]:
-    """The Q of the thin QR of `w + step`, with a positive diagonal in R."""
-    moved = floating(w) + floating(step)  # LAPACK has no half precision
+    """The Q of the thin QR of `w + step`, with a positive diagonal in R.
+
+    The smaller the step, the cheaper the method. All three give the same Q, to rounding.
+    """
+    moved = floating(w) + floating(step)  # LAPACK has no half precision.
     error = add_identity(gram(moved), -1)
     size = jnp.linalg.matrix_norm(error).max()
     route = jnp.where(size < 0.5, size > _settled(error), 2)
@@ -48,7 +60,7 @@ def _by_one_step(a: Array, error: Array) -> Array:
 
 
 def _by_newton(a: Array, error: Array) -> Array:
-    """Repeat that step on R⁻¹. Products alone wake none of LAPACK's threads."""
+    """Repeat that step on R⁻¹. It uses only products, which wake none of LAPACK's threads."""
 
     def refine(inverse: Array, _: Array) -> tuple[Array, Array]:
         rest = add_identity(matmul(inverse.mT, inverse + matmul(error, inverse)), -1)

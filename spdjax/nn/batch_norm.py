@@ -22,7 +22,7 @@ class SPDBatchNorm(nn.Module):
 
     Attributes:
         metric: "airm" for the affine-invariant metric, or "logeuclid".
-        momentum: The share of the running statistics that each batch leaves.
+        momentum: The fraction of the running statistics that remains after a batch.
         use_running_average: False to train, and True to evaluate. Give it here or in the call.
         axis_name: The axis of `shard_map` or `vmap` over which the batch is spread, if any.
         by_channel: Whether each channel of (..., c, d, d) has its own statistics and parameters.

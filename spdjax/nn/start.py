@@ -43,10 +43,10 @@ def _typical(x: Symmetric) -> Float[Array, "d d"]:
     """The mean of X / tr X, times the geometric mean of tr X. Zero matrices do not count."""
     trace, d = linalg.trace(x), linalg.width(x)
     used = trace > 0
-    shares = jnp.where(used, jnp.exp(jnp.log(trace).mean(where=used)) / trace / used.sum(), 0)
+    weights = jnp.where(used, jnp.exp(jnp.log(trace).mean(where=used)) / trace / used.sum(), 0)
     if isinstance(x, Factored):
-        rows = (x.factor * jnp.sqrt(shares)[..., None, None]).reshape(-1, d)
-        mean = linalg.dense(Factored(rows, jnp.sum(shares * x.shift)))
+        rows = (x.factor * jnp.sqrt(weights)[..., None, None]).reshape(-1, d)
+        mean = linalg.dense(Factored(rows, jnp.sum(weights * x.shift)))
     else:
-        mean = (shares[..., None, None] * linalg.dense(x)).reshape(-1, d, d).sum(0)
+        mean = (weights[..., None, None] * linalg.dense(x)).reshape(-1, d, d).sum(0)
     return linalg.add_identity(mean, ~used.any())

@@ -3,12 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from spdjax import linalg
 from spdjax._kernels import available, dispatch
-from spdjax.linalg.factorisations import cholesky, eigh, inverse, last_pivot, rotation, tridiagonal
+from spdjax.linalg.factorisations import cholesky, eigenvalues, eigh, inverse, last_pivot, rotation
 
 on_cpu = pytest.mark.skipif(not available(), reason="needs a CPU, and the kernels on")
 WIDTHS = pytest.mark.parametrize("d", [2, 7, 16, 37])
@@ -47,8 +46,29 @@ def test_eigh_is_backward_stable(rng, d, dtype):
     assert abs(u.mT @ u - np.eye(d)).max() < tolerance
 
 
+@on_cpu
+@pytest.mark.parametrize("d", [257, 318])
+def test_wide_matrices_are_decomposed_as_well_as_by_lapack(rng, d):
+    x = awkward(rng, d)
+    x[14] = linalg.covariance(rng.normal(size=(41, d)))  # most eigenvalues are equal
+    x[15] = definite(rng, d, 1) * np.outer(*[np.logspace(0, -5, d)] * 2)
+    x[16] = x[7] * np.where(np.arange(d) % 21, 1, 1e-6) + np.diag(abs(np.arange(d) % 21 - 10))
+    x[17, 3, 5] = np.nan
+    x = np.float32(linalg.sym(x))
+    assert "wide" in jax.jit(eigh).lower(x).as_text()
+    results = [np.float64(y) for y in (*eigh(x), np.sort(eigenvalues(x)), x)]
+    assert all(np.isnan(y[17]).all() for y in results[:3])
+    values, u, alone, x = (np.delete(y, 17, 0) for y in results)
+    exact, tolerance = np.linalg.eigvalsh(x), 40 * np.finfo(np.float32).eps
+    size = np.maximum(abs(exact).max(1, keepdims=True), 1e-30)
+    assert abs((values - exact) / size).max() < tolerance
+    assert abs((alone - exact) / size).max() < 4 * tolerance
+    assert abs(((u * values[:, None]) @ u.mT - x) / size[..., None]).max() < tolerance
+    assert abs(u.mT @ u - np.eye(d)).max() < tolerance
+
+
 @WIDTHS
-def test_triangular_and_tridiagonal_forms_match_scipy(rng, d):
+def test_triangular_forms_and_eigenvalues_match_numpy(rng, d):
     x = definite(rng, d)
     lower = np.linalg.cholesky(x)
     assert_allclose(cholesky(x), lower, atol=1e-5)
@@ -56,8 +76,7 @@ def test_triangular_and_tridiagonal_forms_match_scipy(rng, d):
     shift = rng.uniform(0, 0.9, (19, 1, d)).astype(np.float32)
     expected = np.linalg.cholesky(x - shift * np.eye(d))[:, -1, -1]
     assert_allclose(last_pivot(x, shift), expected, rtol=1e-4)
-    values = [scipy.linalg.eigvalsh_tridiagonal(*t) for t in zip(*tridiagonal(x), strict=True)]
-    assert_allclose(values, np.linalg.eigvalsh(x), rtol=1e-4)
+    assert_allclose(np.sort(eigenvalues(x)), np.linalg.eigvalsh(x), rtol=1e-4)
 
 
 @WIDTHS

@@ -30,10 +30,10 @@ def test_independent_decompositions_do_not_hang_on_two_threads():
 
 
 @pytest.mark.parametrize(
-    ("cores", "variable", "singly"),
+    ("cores", "variable", "one_at_a_time"),
     [(2, None, True), (8, "NPROC", True), (8, "PJRT_NPROC", True), (8, None, False)],
 )
-def test_few_threads_get_no_batched_lapack_call(monkeypatch, cores, variable, singly):
+def test_few_threads_get_no_batched_lapack_call(monkeypatch, cores, variable, one_at_a_time):
     """A hang is a matter of chance, so this looks for its cause in the program."""
     monkeypatch.setattr(linalg.lapack, "CORES", cores)
     for name in ("NPROC", "PJRT_NPROC"):
@@ -48,7 +48,7 @@ def test_few_threads_get_no_batched_lapack_call(monkeypatch, cores, variable, si
         program = traced.lower(lowering_platforms=("cpu",)).as_text()
     jax.clear_caches()
     operands = re.findall(r"custom_call @lapack_.* : \(tensor<(\w+)>", program)
-    assert set(operands) == {"3x3xf32" if singly else "11x3x3xf32"}
+    assert set(operands) == {"3x3xf32" if one_at_a_time else "11x3x3xf32"}
 
 
 def test_overlapping_limits_restore_the_threads():

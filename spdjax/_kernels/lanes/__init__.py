@@ -1,7 +1,8 @@
-"""CPU kernels that solve 16 small matrices at once, one in each lane of the vector registers.
+"""Kernels for matrices, written for the lanes of the CPU's vector registers.
 
-LAPACK leaves most of a core idle on a small matrix. These kernels are compiled by Numba, and XLA
-calls them as it calls LAPACK, so they work under `jit` and never enter Python.
+LAPACK leaves most of a core idle on a small matrix, so most of these take 16 at once, one in each
+lane. The kernels are compiled by Numba, and XLA calls them as it calls LAPACK, so they work under
+`jit` and never enter Python.
 """
 
 import pkgutil
@@ -13,7 +14,7 @@ import numpy as np
 from jaxtyping import Array
 
 WIDTH = 16
-ROWS = 16  # of a table of pairs, in one part
+ROWS = 16  # One part of a table of distances has this many rows.
 
 _registering = threading.Lock()
 

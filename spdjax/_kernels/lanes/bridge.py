@@ -56,7 +56,7 @@ def register(kernel: Callable[..., None], dtype: str) -> str:
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine()
     engine = binding.create_mcjit_compiler(stub, machine)
     _alive.append((body, engine))
-    name = f"spdjax_{kernel.__name__}_{dtype}"
+    name = f"spdjax_{kernel.__name__}_{kernel.__module__.rpartition('.')[2]}_{dtype}"
     address = ctypes.c_void_p(engine.get_function_address("handler"))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(address), platform="cpu")
     return name

@@ -9,9 +9,9 @@ import numpy as np
 
 from spdjax._kernels.lanes.vectors import any_lane, binade, copysign, maximum, routine, sqrt, where
 
-_SIZE = 2.0**30  # to which a matrix is scaled: the squares of this and of `_TINY` fit a float32
-_TINY = 1e-15  # keeps a divisor from zero
-_MOST_SWEEPS = 30  # for each eigenvalue
+_SIZE = 2.0**30  # Matrices are scaled to this. Its square and that of `_TINY` fit a float32.
+_TINY = 1e-15  # This keeps a divisor from being zero.
+_MOST_SWEEPS = 30  # This is the limit for each eigenvalue.
 
 
 @routine
@@ -20,12 +20,12 @@ def solve(a: np.ndarray, main: np.ndarray, off: np.ndarray, basis: np.ndarray, e
 
     If `basis` has columns, its rows take the eigenvectors.
     """
-    size = tridiagonalise(a, main, off)
+    size = _tridiagonalise(a, main, off)
     if basis.size:
         _accumulate(a, basis, len(main))
-    _diagonalise(main, off, basis, eps)
+    diagonalise(main, off, basis, eps)
     for i in range(len(main)):
-        main[i] = unscaled(main[i], size)
+        main[i] = main[i] * (1 / _SIZE) * size
 
 
 @routine
@@ -45,8 +45,8 @@ def rank(values: np.ndarray, ranks: np.ndarray) -> None:
 
 
 @routine
-def tridiagonalise(a: np.ndarray, main: np.ndarray, off: np.ndarray) -> Any:
-    """Reduce `a`, and return a size for `unscaled`. Row k keeps the u of its reflection I − uuᵀ."""
+def _tridiagonalise(a: np.ndarray, main: np.ndarray, off: np.ndarray) -> Any:
+    """Scale and reduce `a`, and return its former size. Row k keeps its reflection I − uuᵀ as u."""
     size = zero = a[0, 0] * 0
     for i in range(len(main)):
         for j in range(i + 1):
@@ -87,11 +87,6 @@ def tridiagonalise(a: np.ndarray, main: np.ndarray, off: np.ndarray) -> Any:
 
 
 @routine
-def unscaled(x: Any, size: Any) -> Any:
-    return x * (1 / _SIZE) * size
-
-
-@routine
 def _accumulate(a: np.ndarray, basis: np.ndarray, d: int) -> None:
     """Multiply the reflections that `a` keeps into the rows of `basis`."""
     zero = a[0, 0] * 0
@@ -113,7 +108,7 @@ def _accumulate(a: np.ndarray, basis: np.ndarray, d: int) -> None:
 
 
 @routine
-def _diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
+def diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
     """Turn `main` into the eigenvalues, and the rows of `basis` into the eigenvectors.
 
     The shifts are explicit, which needs no care where a lane's matrix has split in two.

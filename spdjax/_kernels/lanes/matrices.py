@@ -1,6 +1,6 @@
-"""The functions that XLA calls: see `bridge`. Their sizes are (parts, n, d), for n matrices d × d.
+"""Kernels on a batch of small matrices. `bridge` explains how XLA calls them.
 
-A part is 16 of the matrices.
+Their sizes are (parts, n, d), for n matrices of width d. A part is 16 of the matrices.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from spdjax._kernels.lanes.vectors import as_lanes
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:
-    """X to the ascending eigenvalues of (X + Xᵀ)/2, and its eigenvectors as rows."""
+    """From X, the ascending eigenvalues of (X + Xᵀ)/2, and its eigenvectors as rows."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     a, vectors, values = as_lanes(load(x, n, d, part, False)), square(d, x), scratch(2, d, x)
     work, rows = as_lanes(values), np.empty(WIDTH, np.int64)
@@ -29,20 +29,17 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
         scatter(vectors[i, :d], buffers[2], rows, 0)
 
 
-def tridiagonal(buffers: Any, sizes: Any, part: int) -> None:
-    """X to the diagonal (n, d) and the subdiagonal (n, d − 1) of a similar tridiagonal matrix."""
+def eigenvalues(buffers: Any, sizes: Any, part: int) -> None:
+    """From a symmetric X, its eigenvalues in no order."""
     x, n, d = buffers[0], sizes[1], sizes[2]
-    values = scratch(2, d, x)
+    values, no_basis = scratch(2, d, x), as_lanes(scratch(0, 0, x))
     a, work = as_lanes(load(x, n, d, part, True)), as_lanes(values)
-    size = eigen.tridiagonalise(a, work[0], work[1])
-    for i in range(d):
-        work[0, i], work[1, i] = eigen.unscaled(work[0, i], size), eigen.unscaled(work[1, i], size)
+    eigen.solve(a, work[0], work[1], no_basis, np.finfo(values.dtype).eps)
     scatter(values[0], buffers[1], starts(part, n, d), 0)
-    scatter(values[1, :-1], buffers[2], starts(part, n, d - 1), 0)
 
 
 def cholesky(buffers: Any, sizes: Any, part: int) -> None:
-    """X to L, or to NaN if X is not definite."""
+    """From X, its Cholesky factor, or NaN if X is not definite."""
     n, d = sizes[1], sizes[2]
     packed = load(buffers[0], n, d, part, True)
     a = as_lanes(packed)
@@ -56,7 +53,7 @@ def cholesky(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def last_pivot(buffers: Any, sizes: Any, part: int) -> None:
-    """X and shifts (n, d) to the last entry (n,) of the L of X − diag(shift)."""
+    """From X and shifts (n, d), the last entry of the Cholesky factor of X − diag(shift)."""
     n, d = sizes[1], sizes[2]
     packed, shift = load(buffers[0], n, d, part, True), scratch(1, d, buffers[0])
     a, places = as_lanes(packed), starts(part, n, 1)
@@ -68,7 +65,7 @@ def last_pivot(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def inverse(buffers: Any, sizes: Any, part: int) -> None:
-    """L to its inverse."""
+    """From a lower-triangular matrix, its inverse."""
     n, d = sizes[1], sizes[2]
     packed = load(buffers[0], n, d, part, True)
     a = as_lanes(packed)
@@ -78,7 +75,7 @@ def inverse(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def rotation(buffers: Any, sizes: Any, part: int) -> None:
-    """X = UΣVᵀ to UVᵀ."""
+    """From X = UΣVᵀ, the rotation UVᵀ."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     v, u, result = as_lanes(load(x, n, d, part, False)), as_lanes(square(d, x)), square(d, x)
     polar.orthogonalise(v, u, d, np.finfo(result.dtype).eps)
@@ -89,7 +86,7 @@ def rotation(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def sandwich(buffers: Any, sizes: Any, part: int) -> None:
-    """A and a symmetric X to AXAᵀ."""
+    """From A and a symmetric X, the product AXAᵀ."""
     n, d = sizes[1], sizes[2]
     a, packed = as_lanes(load(buffers[0], n, d, part, False)), load(buffers[1], n, d, part, False)
     enclose(a, as_lanes(packed), as_lanes(square(d, buffers[0])), d)
@@ -97,7 +94,7 @@ def sandwich(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def recompose(buffers: Any, sizes: Any, part: int) -> None:
-    """Uᵀ and values (n, d) to U diag(values) Uᵀ."""
+    """From Uᵀ and values (n, d), the product U diag(values) Uᵀ."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     u, values = as_lanes(load(x, n, d, part, False)), scratch(1, d, x)
     scaled, result = as_lanes(square(d, x)), square(d, x)
@@ -112,7 +109,7 @@ def recompose(buffers: Any, sizes: Any, part: int) -> None:
 
 
 def reweigh(buffers: Any, sizes: Any, part: int) -> None:
-    """Uᵀ, symmetric weights and E to U (weights ∘ UᵀEU) Uᵀ, with the symmetric part of E."""
+    """From Uᵀ, symmetric weights and E, the product U (weights ∘ Uᵀ sym(E) U) Uᵀ."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     u, packed = as_lanes(load(x, n, d, part, False)), load(buffers[2], n, d, part, False)
     weights, e = as_lanes(load(buffers[1], n, d, part, True)), as_lanes(packed)

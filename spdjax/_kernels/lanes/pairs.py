@@ -1,7 +1,7 @@
-"""Kernels that fill a table (m, n) of squared distances: see `bridge`.
+"""Kernels that fill a table (m, n) of squared distances. `bridge` says how XLA calls them.
 
 Their sizes are (parts, n, d, m, within). A part sets 16 of the n matrices against `ROWS` of the m.
-`within` one stack, it may skip the rows that lie below the table's diagonal.
+If the table is `within` one stack, a part may skip the rows that lie below the table's diagonal.
 """
 
 import math
@@ -16,14 +16,15 @@ from spdjax._kernels.lanes.vectors import as_lanes, routine
 
 
 def airm(buffers: Any, sizes: Any, part: int) -> None:
-    """Whiteners L⁻¹ (m, d, d) and roots L (n, d, d) to ‖log GGᵀ‖², with G their product."""
+    """From L⁻¹ (m, d, d) and B (n, d, d), ‖log GGᵀ‖², where G is L⁻¹ times B's Cholesky factor."""
     x, n, d = buffers[1], sizes[1], sizes[2]
-    group, first, last = _share(sizes, part)
+    group, first, last = _span(sizes, part)
     if first >= last:
         return
     whiteners, values = numba.carray(buffers[0], (last, d, d)), scratch(2, d, x)
     root, work, no_basis = as_lanes(load(x, n, d, group, True)), as_lanes(values), scratch(0, 0, x)
     g, a, eps = as_lanes(square(d, x)), as_lanes(square(d, x)), np.finfo(values.dtype).eps
+    triangular.factorise(root, d)
     for row in range(first, last):
         for i in range(d):
             for k in range(i + 1):
@@ -52,9 +53,9 @@ def _squared_logs(values: np.ndarray, eps: float) -> float:
 
 
 def stein(buffers: Any, sizes: Any, part: int) -> None:
-    """A (m, d, d), the diagonals of their L, and the same of B, to the Stein divergences."""
+    """From A, B and the diagonals of their Cholesky factors, the Stein divergences."""
     x, n, d = buffers[2], sizes[1], sizes[2]
-    group, first, last = _share(sizes, part)
+    group, first, last = _span(sizes, part)
     if first >= last:
         return
     a, a_pivots = numba.carray(buffers[0], (last, d, d)), numba.carray(buffers[1], (last, d))
@@ -84,7 +85,7 @@ def _log_product(values: np.ndarray) -> float:
 
 
 @routine
-def _share(sizes: Any, part: int) -> tuple[int, int, int]:
+def _span(sizes: Any, part: int) -> tuple[int, int, int]:
     """A part's group of 16 columns, its first row, and the row after its last."""
     n, m, within = sizes[1], sizes[3], sizes[4]
     block, group = divmod(part, -(-n // WIDTH))

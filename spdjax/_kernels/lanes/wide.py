@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from spdjax._kernels.lanes import WIDTH, merging
-from spdjax._kernels.lanes.packing import aligned
+from spdjax._kernels.lanes import WIDTH, eigen, merging
+from spdjax._kernels.lanes.packing import aligned, scratch
 from spdjax._kernels.lanes.vectors import PANEL, as_lanes, as_panel, routine, total
 
 _TINY = 1e-15  # Smaller values count as zero, in a matrix whose largest entry is about 2³⁰.
@@ -22,8 +22,7 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
     n, d = sizes[1], sizes[2]
     x, values = numba.carray(buffers[0], (n, d, d))[part], numba.carray(buffers[1], (n, d))[part]
     rows = numba.carray(buffers[2], (n, d, d))[part]
-    stride = (-(-(d + 2) // WIDTH) | 1) * WIDTH  # An odd stride spreads a column over the cache.
-    a, basis, panel = aligned(d + 4, stride), aligned(d, stride), aligned(d + 4, PANEL)
+    a, basis, panel = _square(d), _square(d), aligned(d + 4, PANEL)
     main, off = np.zeros(d), np.zeros(d)
     scale = _load(x, a)
     if math.isnan(scale):
@@ -45,9 +44,31 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
                 rows[first + j, i] = panel[i, j]
 
 
+def eigenvalues(buffers: Any, sizes: Any, part: int) -> None:
+    """From X, the eigenvalues of (X + Xᵀ)/2 in no order."""
+    n, d = sizes[1], sizes[2]
+    x, values = numba.carray(buffers[0], (n, d, d))[part], numba.carray(buffers[1], (n, d))[part]
+    a, main, off = _square(d), np.zeros(d), np.zeros(d)
+    scale = _load(x, a)
+    _tridiagonalise(a, main, off)
+    room = scratch(2, d, buffers[0])
+    for i in range(d):  # Without eigenvectors the rest is quick, so every lane takes the same job.
+        room[0, i], room[1, i] = main[i], off[i]
+    work, no_basis = as_lanes(room), as_lanes(scratch(0, 0, buffers[0]))
+    eigen.diagonalise(work[0], work[1], no_basis, np.finfo(np.float32).eps)
+    for i in range(d):
+        values[i] = room[0, i, 0] / scale
+
+
+@routine
+def _square(d: int) -> np.ndarray:
+    """Room for a matrix and a margin. An odd stride spreads a column over the cache."""
+    return aligned(d + 4, (-(-(d + 2) // WIDTH) | 1) * WIDTH)
+
+
 @routine
 def _load(x: np.ndarray, a: np.ndarray) -> float:
-    """Put a multiple of the symmetric part of X in `a`. Return the factor, or NaN if X has one.
+    """Put a multiple of the symmetric part of X in `a`. Return the factor, or NaN if X has any.
 
     Only the lower triangle is filled, up to the end of each row's last vector.
     """
