@@ -15,7 +15,8 @@ def with_rule(fn: Function, rule: Function, symbolic_zeros: bool = False) -> Fun
     """`fn` as a `jax.custom_jvp` with this rule, made safe under `vmap` and `scan`."""
 
     def pinned(fn: Function) -> Function:
-        # JAX assumes that `vmap` leaves its axis at the same place in both. This puts it first.
+        # JAX assumes that `vmap` leaves its axis at the same place in a function and its rule. This
+        # reshaping changes nothing, but makes `vmap` put its axis first.
         return lambda *xs: jax.tree.map(lambda y: lax.squeeze(y[None], [0]), fn(*xs))
 
     ruled = jax.custom_jvp(pinned(fn))

@@ -1,4 +1,4 @@
-"""The three terms of SPDHNet's loss, and a loss toward class centres.
+"""The three terms of SPDHNet's loss, and a loss that draws codes to their classes' centres.
 
 Rows where `mask` is false count for nothing.
 """
@@ -15,7 +15,7 @@ from spdjax.linalg import matmul
 
 Reduction = Literal["mean", "sum"]
 
-_SHARPNESS = 8  # the logit of a code that equals its centre
+_SHARPNESS = 8  # A code that equals its centre gets this logit.
 
 
 def classification(
@@ -76,7 +76,10 @@ def central(
 
 
 def class_centres(classes: int, bits: int, seed: int = 0) -> Float[np.ndarray, "classes bits"]:
-    """Rows of ±1 far apart: each in turn flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4)."""
+    """A code of ±1 for each class, far from the others.
+
+    The codes start at random. Each in turn then flips the bit that most lowers Σ exp(cᵢᵀcⱼ / 4).
+    """
     centres = np.random.default_rng(seed).choice([-1.0, 1.0], (classes, bits))
     for _ in range(bits):
         for row, centre in enumerate(centres):
@@ -92,7 +95,7 @@ def class_centres(classes: int, bits: int, seed: int = 0) -> Float[np.ndarray, "
 def _reduce(terms: Array, mask: Array | None, reduction: Reduction) -> Float[Array, ""]:
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}")
-    if mask is not None:  # numbers in place of true weigh the terms
+    if mask is not None:  # A mask of numbers weighs the terms.
         terms, mask = terms * jnp.asarray(mask, terms.dtype), jnp.asarray(mask, bool)
     total = jnp.sum(terms, where=mask)
     count = terms.size if mask is None else jnp.maximum(jnp.sum(mask, dtype=terms.dtype), 1)

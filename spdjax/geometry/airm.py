@@ -24,10 +24,12 @@ _MOST_ROUNDS = 100  # This limits the conjugate gradients.
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
+    """What a distance needs of each matrix: L⁻¹, where X = LLᵀ, and X itself."""
     return inverse(cholesky(x)), x
 
 
 def squared(a: tuple[Matrix, Matrix], b: tuple[Matrix, Matrix]) -> Float[Array, "..."]:
+    """The squared distance ‖log(L⁻¹ B L⁻ᵀ)‖², where A = LLᵀ."""
     return squared_log_norm(sandwich(a[0], b[1]))
 
 
@@ -65,7 +67,8 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     root = cholesky(mean)
     spectrum = spectrum_for(_LOG, sandwich(inverse(root), x))
     descent = average(compose(_LOG, spectrum, -jnp.inf), weights)
-    # Later steps correct this one. So single precision serves, and far away a rough step will do.
+    # Later steps correct this one, so it is solved in single precision, and only roughly while the
+    # mean is still far away.
     finest = max(jnp.finfo(x.dtype).eps ** 0.5, 1e-5)
     tolerance = jnp.clip(jnp.abs(descent).max() / 10, finest, 0.03)
     step = _solve_hessian(spectrum, weights, descent, tolerance, jnp.float32)
@@ -102,6 +105,6 @@ def _solve_hessian(
         size = jnp.abs(e).max() + jnp.finfo(e.dtype).tiny
         return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), factors)
 
-    size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # or the solver's squares could underflow
+    size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # Unscaled squares could underflow.
     zero = jnp.zeros_like(size)  # in JAX 0.12, the default `atol` fails under `shard_map`
     return size * cg(hessian, sym(b) / size, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]

@@ -26,15 +26,17 @@ _MOST_STEPS = 1000
 class Equation(NamedTuple):
     """What defines a mean, and how to invert its derivative with respect to that mean."""
 
-    residual: Step  # which is zero at the mean
+    residual: Step  # This is zero at the mean.
     solve: Solver
     solve_transposed: Solver
 
 
 def limit(step: Step, order: int, equation: Callable[..., Equation] | None = None) -> Mean:
-    """The mean that `step` converges to, from the arithmetic one, raising each error to `order`.
+    """The mean that `step` converges to, starting from the arithmetic mean.
 
-    Its derivatives come from the implicit function theorem. By default the equation is
+    Each step raises the error to the power `order`, which tells when to stop.
+
+    The mean's derivatives come from the implicit function theorem. By default the equation is
     mean = step(mean), and `equation(mean, matrices, weights)` gives another.
     """
 

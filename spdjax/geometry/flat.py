@@ -17,6 +17,8 @@ Vector = Float[Array, "... k"]
 
 
 class Flat(ABC):
+    """A metric that becomes Euclidean once `chart` has mapped the matrices."""
+
     @abstractmethod
     def chart(self, x: Matrix) -> Matrix: ...
 

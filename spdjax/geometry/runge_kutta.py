@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array
 
 _STEPS = {"float32": 24, "float64": 384}
-_STAGES = (0, 1 / 2, 1 / 2, 1), (1 / 6, 1 / 3, 1 / 3, 1 / 6)  # the classic times and weights
+_STAGES = (0, 1 / 2, 1 / 2, 1), (1 / 6, 1 / 3, 1 / 3, 1 / 6)  # These are times and weights.
 
 
 def integrate(slope: Callable[[Array, Array], Array], start: Array) -> Array:

@@ -14,6 +14,7 @@ Prepared = tuple[Matrix, Float[Array, "... d"]]
 
 
 def prepare(x: Matrix) -> Prepared:
+    """What a divergence needs of each matrix: X, and the diagonal of its Cholesky factor."""
     return x, diagonal(cholesky(x))
 
 
@@ -27,7 +28,7 @@ def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
 
 
 def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
-    """With P = Σ w (M + X)⁻¹ and M whitened to I, the mean has P = I/2; move to P⁻¹ − I."""
+    """Whiten M to I, and let P = Σ w (I + X)⁻¹. The mean has P = I/2, so move to P⁻¹ − I."""
     root = cholesky(mean)
     identity = jnp.eye(len(mean), dtype=x.dtype)
     pull = average(_invert(identity + sandwich(inverse(root), x)), weights)

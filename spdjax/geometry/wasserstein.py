@@ -20,6 +20,8 @@ def prepare(x: Matrix) -> Matrix:
 
 
 def squared(a: Matrix, b: Matrix) -> Float[Array, "..."]:
+    """The least ‖A^½ − B^½R‖² over rotations R, from the two square roots."""
+
     def value(a: Matrix, b: Matrix) -> Array:
         return jnp.sum((a - _nearest(b, a)) ** 2, (-2, -1))
 
@@ -49,8 +51,11 @@ def exp_map(v: Matrix, base: Matrix) -> Matrix:
 
 
 def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
-    """There is no closed form. The square roots of the geodesic run along a straight line, and
-    the lift of `v` to them may turn only in ways that leave their squares unchanged."""
+    """Parallel transport, which has no closed form and is integrated.
+
+    The square roots of the geodesic run along a straight line. `v` is lifted to a change of those
+    roots, which may turn only in ways that leave their squares unchanged.
+    """
     root = cholesky(a)
     velocity = _displacement(b, root)
 
@@ -86,7 +91,7 @@ def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:
 
 
 def _step(mean: Matrix, x: Array, weights: Array) -> Matrix:
-    """Álvarez-Esteban et al. 2016."""
+    """One step of the fixed-point iteration of Álvarez-Esteban et al. (2016)."""
     root = cholesky(mean)
     moved = root + average(_displacement(x, root), weights)
     return matmul(moved, moved.T)

@@ -11,7 +11,7 @@ from spdjax._meshes import auto_sharded
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import floating, matmul
 
-RIDGE = 1e-3  # of the trace, by the field's convention
+RIDGE = 1e-3  # By the field's convention, the ridge is this fraction of the trace.
 
 Shrinkage = float | Literal["ledoit-wolf", "oas"] | None
 
@@ -73,6 +73,7 @@ def _intensity(
     trace: Float[Array, "..."],
     count: Float[Array, "..."],
 ) -> Float[Array, "..."]:
+    """The shrinkage s of each set: the given number, or the named estimate."""
     if isinstance(shrinkage, int | float) and 0 <= shrinkage <= 1:
         return jnp.full_like(trace, shrinkage)
     n, d = factor.shape[-2:]

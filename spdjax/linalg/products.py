@@ -18,13 +18,13 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
 
 @jax.custom_jvp
 def gram(rows: Float[Array, "... n d"]) -> Float[Array, "... d d"]:
-    """RᵀR."""
+    """The Gram matrix RᵀR of the columns."""
     return matmul(rows.mT, rows)
 
 
 @gram.defjvp
 def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """One product and a transpose, or two products where there are few rows."""
+    """The derivative is dRᵀR plus its transpose. With few rows, a product beats transposing."""
     (rows,), (change,) = primals, tangents
     half = matmul(change.mT, rows)
     other = half.mT if rows.shape[-2] >= rows.shape[-1] else matmul(rows.mT, change)
@@ -34,10 +34,10 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
 def squared_distances(
     a: Float[Array, "... n d"], b: Float[Array, "... m d"]
 ) -> Float[Array, "... n m"]:
-    """Between the rows of `a` and of `b`, by one product.
+    """The squared distances between the rows of `a` and those of `b`, from one product.
 
-    The error is relative to the rows' squared norms. That suits a kernel as wide as the data, but
-    to rank near rows use `squares.accurate_squared_distances`.
+    The error is relative to the rows' squared norms. That is enough for a broad RBF kernel. To rank
+    rows that are close together, use `squares.accurate_squared_distances`.
     """
     norms = jnp.square(a).sum(-1)[..., None] + jnp.square(b).sum(-1)[..., None, :]
     return jnp.maximum(norms - 2 * matmul(a, b.mT), 0)
@@ -65,7 +65,7 @@ def sym(x: Float[Array, "... d d"]) -> Float[Array, "... d d"]:
 
 
 def diagonal(x: Float[Array, "... d d"]) -> Float[Array, "... d"]:
-    """By a strided slice: on a CPU, `jnp.diagonal` reads the whole matrix."""
+    """The diagonal, as a strided slice. On a CPU, `jnp.diagonal` would read the whole matrix."""
     d = x.shape[-1]
     return lax.slice_in_dim(x.reshape(*x.shape[:-2], d * d), 0, None, d + 1, axis=-1)
 

@@ -1,4 +1,4 @@
-"""Squared distances at the speed of one product, which stay right when values are far apart.
+"""Squared distances at the speed of one product, which stay accurate for rows that are close.
 
 ‖a‖² + ‖b‖² − 2a·b loses digits where two rows are much nearer to each other than to the origin.
 Those entries are easy to spot, and are computed again from the differences.
@@ -13,14 +13,14 @@ from jaxtyping import Array, Bool, Float
 from spdjax._rules import protected
 from spdjax.linalg.products import matmul, squared_distances
 
-_REPAIRS = 32  # the most steps that it takes to repair every row of a table
+_REPAIRS = 32  # Repairing every row of a table takes at most this many steps.
 
 
 @jax.custom_jvp
 def accurate_squared_distances(
     a: Float[Array, "n d"], b: Float[Array, "m d"], centre: Float[Array, " d"] | float = 0.0
 ) -> Float[Array, "n m"]:
-    """Between the rows of `a` and of `b`, each to at least about half of the type's digits.
+    """The squared distances from the rows of `a` to those of `b`, to half their digits or more.
 
     The result does not depend on `centre`, but fewer entries need repair if the rows lie around it.
     """
@@ -42,7 +42,7 @@ def accurate_squared_distances(
 
 @accurate_squared_distances.defjvp
 def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    """2(a − b)·(da − db), multiplied out. It is linear in the rows, so far less cancels."""
+    """The derivative is 2(a − b)·(da − db). It is linear in the rows, so few digits cancel."""
     (a, b, centre), (da, db, _) = primals, tangents
     left, right = a - centre, b - centre
     own = (left * da).sum(1)[:, None] + (right * db).sum(1)

@@ -123,12 +123,12 @@ _rectified.defvjp(_forward, _backward)
 
 
 def _as(plain: Callable[..., Any], value: Any, *operands: Any) -> Any:
-    """A `value` that equals `plain(*operands)`, with its derivatives. The loops have none."""
+    """`value`, with the derivatives of the equal `plain(*operands)`, since the loops have none."""
     return differentiated_as(lambda _, *xs: plain(*xs), lambda value, *_: value)(value, *operands)
 
 
 def _before(x: _Input, first: Array) -> _Input:
-    """The first BiMap. An orthonormal weight leaves a `Factored` its shift."""
+    """The first BiMap. An orthonormal weight does not change the shift of a `Factored`."""
     if isinstance(x, Factored):
         return Factored(matmul(x.factor, first), x.shift)
     return congruence(x, first)
@@ -141,7 +141,8 @@ def _after(eps: float, spectrum: Spectrum, later: _Weights) -> Array:
     if rest is None:
         return recompose(turned, raised)
     base = jnp.maximum(rest, eps)
-    return recompose(turned, raised - base) + base[..., None] * gram(w)  # I, but for its gradient
+    # WᵀW is the identity, but it is written out because the weights need its gradient.
+    return recompose(turned, raised - base) + base[..., None] * gram(w)
 
 
 def _zeros(tree: Any, like: Array) -> Any:

@@ -1,4 +1,4 @@
-"""A loop over some of a batch's rows, whose cost follows their number even under `jit`."""
+"""A loop over some of a batch's rows, which costs only what those rows need, even under `jit`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Int
 
 from spdjax._kernels import exportable
 
-_GROUP = 32  # rows a turn of the loop
-_FEW = 8  # a CPU takes up to this many singly
+_GROUP = 32  # One turn of the loop takes this many rows.
+_FEW = 8  # If no more rows than this are chosen, a CPU takes them one at a time.
 
 
 @exportable
@@ -21,7 +21,7 @@ def fold_rows(
 ) -> Any:
     """Fold `visit` over the chosen rows, in groups. The last group is padded with row n."""
     n = chosen.shape[0]
-    most = min(n, _GROUP) if isinstance(n, int) else _GROUP  # an export's n may be a symbol
+    most = min(n, _GROUP) if isinstance(n, int) else _GROUP  # An export's n may be symbolic.
 
     def loop(group: int, count: Array, state: Any) -> Any:
         # With room for one turn only, XLA would move its work out of the loop, and always do it.

@@ -17,8 +17,8 @@ class SPDBatchNorm(nn.Module):
     """Move the batch's mean to a learned matrix and, with `variance`, set its spread too.
 
     The leading axes form the batch. The running statistics are in the `batch_stats` collection.
-    They also serve a batch, or a domain in it, of only one matrix. The learned mean is exp(`bias`)
-    and the spread exp(`log_scale`), so any optimiser serves.
+    They are also used in training for a batch or a domain with only one matrix. The learned mean is
+    exp(`bias`) and the learned spread is exp(`log_scale`), so any optimiser can train them.
 
     Attributes:
         metric: "airm" for the affine-invariant metric, or "logeuclid".

@@ -17,7 +17,7 @@ class Domains:
     """The domain of each of n rows. A domain with no rows gets finite stand-ins for statistics."""
 
     members: Bool[Array, "n domains"]
-    axis_name: str | None  # of `shard_map` or `vmap`, along which there are more rows
+    axis_name: str | None  # The batch continues along this axis of `shard_map` or `vmap`.
     forward_mode: bool
 
     @classmethod
@@ -64,7 +64,7 @@ class Domains:
         return mean if self.axis_name is None else lax.pmean(mean, self.axis_name)
 
     def rough_mean(self, x: Float[Array, "n ... d d"], steps: int) -> Float[Array, "domains ..."]:
-        """That mean, estimated by Karcher steps from the arithmetic mean."""
+        """The affine-invariant mean, estimated by Karcher steps from the arithmetic mean."""
         mean = jnp.where(self.sizes(x) > 0, self.average(x), jnp.eye(x.shape[-1], dtype=x.dtype))
         mode = {"forward_mode": self.forward_mode}
         for _ in range(steps):

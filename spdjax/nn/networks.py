@@ -1,4 +1,4 @@
-"""SPDNet and SPDHNet, on the merged path of `linalg.rectified_stack`."""
+"""SPDNet and SPDHNet. Their BiMaps and ReEigs run together, in `linalg.rectified_stack`."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise, repeat
@@ -31,9 +31,10 @@ class Backbone(nn.Module):
 
     A single BiMap is followed by a ReEig too.
 
-    With `from_data`, the batch given to `init` sets the start, so give it training data. The
-    BiMaps keep that batch's main directions. The result is gain·(log(AᵀYA / size) − centre) in
-    place of log Y, with parameters that start by whitening Y and standardising the logarithms.
+    With `from_data`, the weights start from the batch given to `init`, so give it training data.
+    The BiMaps then keep that batch's main directions. In place of log Y, where Y is the last
+    BiMap's output, the result is gain·(log(AᵀYA / size) − centre). These four parameters start at
+    values that whiten Y and standardise its logarithms.
     """
 
     dims: Sequence[int]
@@ -58,10 +59,10 @@ class Backbone(nn.Module):
         return linalg.logm(y, self._floor(weights), forward_mode=self.forward_mode)
 
     def _floor(self, weights: list[Array]) -> ScalarLike:
-        """After a ReEig, this only undoes rounding. With no ReEig, it takes the place of one."""
+        """The least eigenvalue for LogEig. It undoes rounding, or is a single BiMap's ReEig."""
         if len(weights) < 2:
             return self.eps
-        last = floating(weights[-1])  # unless it is orthonormal, it may shrink an eigenvalue
+        last = floating(weights[-1])  # If it is not orthonormal, it may shrink an eigenvalue.
         return self.eps * jnp.where(stiefel.contains(last), 1.0, float(jnp.finfo(last.dtype).eps))
 
     def _starts(self, x: Symmetric) -> list[Array]:
@@ -89,7 +90,7 @@ class Backbone(nn.Module):
 
 
 class HashingBlock(nn.Module):
-    """Matrices to `bits` features tanh(FC(vec X)), whose signs are the code, and to logits."""
+    """Turn matrices into logits, and `bits` features tanh(FC(vec X)) whose signs are the code."""
 
     bits: int = 64
     classes: int | None = None

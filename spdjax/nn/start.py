@@ -10,7 +10,7 @@ from spdjax import linalg
 from spdjax.linalg import Factored, Symmetric
 from spdjax.linalg.factorisations import eigh
 
-_FLOOR = 1e-6  # on the eigenvalues that are whitened, relative to their mean
+_FLOOR = 1e-6  # Whitening first raises the eigenvalues to this fraction of their mean.
 
 
 def principal_weights(x: Symmetric, dims: Sequence[int]) -> list[Float[Array, "_ _"]]:
