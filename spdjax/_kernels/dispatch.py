@@ -37,7 +37,7 @@ _FEWEST = 8  # Fewer matrices than this do not repay the time to load the kernel
 # Sixteen matrices in lanes cost about one LAPACK call for every 24 of their width, up to 8 calls.
 _WIDTH_PER_CALL, _MOST_CALLS = 24, 8
 # A batch of matrices of these widths goes one to a core, if it has this many rows in all.
-_WIDE, _FEWEST_ROWS = range(128, 2049), 2048
+_WIDE, _FEWEST_ROWS = range(128, 2049), 1024
 
 
 def on_cpu(fn: Function, route: Function, differentiable: Function) -> Function:
