@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MODULES = """train recipes archive data nn optim losses linalg geometry search codes distances
-metrics encoders baselines estimators"""
+MODULES = """train recipes archive features data nn optim losses linalg geometry search codes
+distances metrics encoders baselines estimators"""
 
 
 def reference() -> str:
