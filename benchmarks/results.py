@@ -14,7 +14,17 @@ from benchmarks.timing import Row
 from spdjax import devices
 
 _HEADER = "| Suite | Work | spdjax | First call | Peer | Its time | Ratio | Note |"
-_PACKAGES = {"jax", "numba", "torch", "spd_learn", "geoopt", "pyriemann", "faiss-cpu"}
+_PACKAGES = {
+    "jax",
+    "numba",
+    "torch",
+    "spd_learn",
+    "geoopt",
+    "pyriemann",
+    "faiss-cpu",
+    "transformers",
+}
+_OWN_VARIANTS = ("commands", "eager", "eigh", "search_choices")
 
 
 def line(suite: str, row: Row) -> str:
@@ -38,12 +48,14 @@ def summarise(folder: Path) -> Path:
         rows = [Row(**row) for row in record["rows"]]
         machines.add(record["machine"])
         lines += [line(path.stem, row) for row in rows]
-        everything += rows
+        everything += [] if path.stem in _OWN_VARIANTS else rows
     _chart(sorted(everything, key=_ratio), folder / "timings.png")
     ratios = np.array([round(_ratio(row), 1) for row in everything])
     tally = (
-        f"Of {len(ratios)} rows, {sum(ratios >= 2)} are at least twice as fast as their peer, and "
-        f"{sum(ratios < 1)} are slower. The [chart](timings.png) sorts them, the worst first."
+        f"Of the {len(ratios)} rows with an outside peer, {sum(ratios >= 2)} are at least twice as "
+        f"fast, and {sum(ratios < 1)} are slower. The [chart](timings.png) sorts them, the worst "
+        f"first. The suites {', '.join(_OWN_VARIANTS)} compare spdjax with its own variants or "
+        "with JAX, and are not counted."
     )
     table = "\n".join([_HEADER, "|---" * 8 + "|", *lines])
     page = folder / "timings.md"

@@ -32,12 +32,12 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
         chunks = patches.chunks(
             item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
         )
-        moments, summaries = Moments.empty(width), []
+        moments, summary = Moments.empty(width), np.zeros(width, np.float32)
         with jax.default_device(device):  # the caller's choice does not reach other threads
             for chunk in itertools.takewhile(lambda _: not abandoned.is_set(), chunks):
                 moments = Moments.sum([moments, chunk.moments])
-                summaries.extend(chunk.summary)
-        summary = np.mean(summaries or np.zeros((1, width)), 0, np.float32)
+                summary += chunk.summary.sum(0, np.float32)
+        summary /= max(moments.frames, 1)
         return PatchSet.of(moments, summary, patches.is_clip(item), int(contents[:16], 16))
 
     sets = in_threads(pool, found.items, found.names, workers, abandoned)

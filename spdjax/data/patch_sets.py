@@ -33,8 +33,8 @@ class PatchSet(NamedTuple):
     ) -> Self:
         """From the sums over some frames, and the mean of their class tokens."""
         upper = _upper(len(summary))
-        triangles = np.float16([moments.appearance.take(upper), moments.change.take(upper)])
-        return cls(triangles, np.float32([moments.mean, summary]), moments.frames, timed, digest)  # type: ignore[arg-type]
+        triangles = np.array([moments.appearance.take(upper), moments.change.take(upper)], "f2")
+        return cls(triangles, np.array([moments.mean, summary], "f"), moments.frames, timed, digest)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +60,7 @@ class PatchSets(_Collection):
     @classmethod
     def joined(cls, sets: Iterable[PatchSet], count: int, width: int, **columns: Any) -> Self:
         """`count` sets of tokens that are `width` wide, each stored as soon as it comes."""
-        arrays = (
+        arrays: tuple[np.ndarray, ...] = (
             np.empty((count, 2, len(_upper(width))), np.float16),
             np.empty((count, 2, width), np.float32),
             *(np.empty(count, dtype) for dtype in (int, bool, np.uint64)),

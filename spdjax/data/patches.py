@@ -157,12 +157,15 @@ def _fetched(arrays: _Arrays) -> _Arrays:
 
 def _linked(chunks: Iterable[Chunk], gap: float) -> Iterator[Chunk]:
     """Give each chunk the frame before it, if that is within `gap` and has the same patches."""
-    last = None
+    last: Chunk | None = None
     for chunk in chunks:
-        alike = last is not None and last.grid == chunk.grid
-        near = alike and (chunk.times is None or chunk.times[0] - last.times[-1] < gap)  # type: ignore[index,union-attr]
-        yield chunk._replace(before=last.patches[-1]) if last and near else chunk
-        last = chunk
+        if last is not None and last.grid == chunk.grid and _seconds_between(last, chunk) < gap:
+            chunk = chunk._replace(before=last.patches[-1])
+        yield (last := chunk)
+
+
+def _seconds_between(first: Chunk, second: Chunk) -> float:
+    return 0 if first.times is None or second.times is None else second.times[0] - first.times[-1]
 
 
 def _length(video: Video) -> float:

@@ -15,7 +15,7 @@ import platformdirs
 from spdjax import storage
 
 _DEFAULT_GIGABYTES = 4.0
-_SLACK = 0.05  # the share of the bound that is written between two sweeps
+_SLACK = 0.05  # the fraction of the bound that is written between two sweeps
 _room: dict[Path, float] = {}  # the bytes that may be written to a folder before its next sweep
 _sweeping = threading.Lock()
 
@@ -28,7 +28,7 @@ def get(key: str) -> Any:
     """The entry with this key, or None."""
     path = folder() / key
     try:
-        entry = storage.loads(path.read_bytes())
+        entry: Any = storage.loads(path.read_bytes())
     except (OSError, ValueError):
         return None
     with suppress(OSError):

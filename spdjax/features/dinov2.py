@@ -83,8 +83,9 @@ def tokens(
 def parameter_shapes(network: Dinov2) -> dict[str, tuple[int, ...]]:
     """The name and shape of each parameter. A linear map's weight is (outputs, inputs)."""
     d, hidden = network.width, network.hidden
-    block = {f"attention.attention.{part}": (d, d) for part in ("query", "key", "value")}
-    block |= {"attention.output.dense": (d, d), "norm1": (d,), "norm2": (d,)}
+    block: dict[str, tuple[int, ...]] = {"norm1": (d,), "norm2": (d,)}
+    block |= {f"attention.attention.{part}": (d, d) for part in ("query", "key", "value")}
+    block |= {"attention.output.dense": (d, d)}
     if network.gated:
         block |= {"mlp.weights_in": (2 * hidden, d), "mlp.weights_out": (d, hidden)}
     else:
@@ -118,7 +119,7 @@ def _embed(
 ) -> Float[Array, "... tokens width"]:
     """The class token and each patch's projection, plus their positions."""
     if pictures.dtype == jnp.uint8:
-        pictures = (pictures / np.float32(255) - np.float32(MEAN)) / np.float32(DEVIATION)
+        pictures = (pictures / np.float32(255) - np.array(MEAN, "f")) / np.array(DEVIATION, "f")
     projection = params["patch_embeddings"]["projection"]
     width, _, patch, _ = projection["weight"].shape
     *batch, rows, columns, _ = pictures.shape

@@ -8,7 +8,7 @@ from jaxtyping import UInt8
 Picture = UInt8[np.ndarray, "height width 3"]
 
 _BLACK = 24  # out of 255
-_SPECKS = 0.15  # the share of a bar's line that compression may lift above black
+_SPECKS = 0.15  # the fraction of a bar's line that compression may lift above black
 _FLAT = 8  # the range of each colour in a frame that shows nothing
 _LEAST_CONTENT = 0.2  # of a side; anything smaller is a light in the dark, and not a framed picture
 
@@ -35,7 +35,7 @@ def resized(picture: Picture, size: tuple[int, int]) -> Picture:
 
 
 def _inside_bars(grey: UInt8[np.ndarray, "lines pixels"]) -> slice:
-    """From the first line to the last that has a fair share of lit pixels."""
+    """From the first line to the last in which enough pixels are lit."""
     lit = (grey > _BLACK).mean(1)
     places = np.flatnonzero(lit > _SPECKS * lit.max())
     if len(places) < max(_LEAST_CONTENT * len(grey), 4):

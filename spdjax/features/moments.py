@@ -1,6 +1,7 @@
 """The sums behind a set's two matrices. Those of several runs of frames add up, so they stream."""
 
 import functools
+import operator
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -45,7 +46,7 @@ class Moments(NamedTuple):
     @classmethod
     def sum(cls, parts: Iterable[Self]) -> Self:
         """The sums over all of one or more parts."""
-        return functools.reduce(lambda a, b: cls(*map(np.add, a, b)), parts)
+        return functools.reduce(lambda a, b: cls(*map(operator.add, a, b)), parts)
 
     @property
     def mean(self) -> Float[np.ndarray, " d"]:

@@ -20,10 +20,10 @@ def appearance(
 
     `weights` say how much each patch counts, as `aweights` do in `numpy.cov`.
     """
-    rows, shares = _weighted_rows(tokens, _weights(tokens, mask, weights))
-    centred = rows - jnp.sum(shares * rows, -2, keepdims=True)
-    unbiased = 1 - jnp.sum(shares**2, -2, keepdims=True)
-    return _ridged_moment(centred, shares / jnp.where(unbiased > 0, unbiased, 1), ridge)
+    rows, fractions = _weighted_rows(tokens, _weights(tokens, mask, weights))
+    centred = rows - jnp.sum(fractions * rows, -2, keepdims=True)
+    unbiased = 1 - jnp.sum(fractions**2, -2, keepdims=True)
+    return _ridged_moment(centred, fractions / jnp.where(unbiased > 0, unbiased, 1), ridge)
 
 
 def change(
@@ -100,7 +100,7 @@ def _weights(tokens: Array, mask: Array | None, weights: ArrayLike) -> Float[Arr
 
 
 def _weighted_rows(tokens: Array, weights: Array) -> tuple[Array, Array]:
-    """The tokens of all frames on one axis, and their weights as shares of the whole."""
+    """The tokens of all frames on one axis, and their weights as fractions of the whole."""
     *batch, frames, patches, d = tokens.shape
     rows = jnp.where(weights > 0, tokens, 0).reshape(*batch, frames * patches, d)
     weights = weights.reshape(*batch, frames * patches, 1)
@@ -108,8 +108,8 @@ def _weighted_rows(tokens: Array, weights: Array) -> tuple[Array, Array]:
     return rows, weights / jnp.where(total > 0, total, 1)
 
 
-def _ridged_moment(rows: Array, shares: Array, ridge: float) -> Float[Array, "... d d"]:
-    moment = linalg.sym(linalg.matmul((shares * rows).mT, rows))
+def _ridged_moment(rows: Array, fractions: Array, ridge: float) -> Float[Array, "... d d"]:
+    moment = linalg.sym(linalg.matmul((fractions * rows).mT, rows))
     return linalg.add_identity(moment, ridge * linalg.trace(moment))
 
 
