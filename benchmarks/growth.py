@@ -40,7 +40,7 @@ def _encode(sets: int, frames: int) -> Call:
     model = Path(tempfile.gettempdir(), "model")  # fitted once, for all sizes
     if not model.exists():
         python("-c", f"from benchmarks.growth import _fit; _fit(64, 40)().save({str(model)!r})")
-    return partial(spdjax.load(model).encode, synthetic(sets, frames, 400, 8))
+    return partial(spdjax.load(model, spdjax.SetHasher).encode, synthetic(sets, frames, 400, 8))
 
 
 def _codes(count: int) -> np.ndarray:
