@@ -36,7 +36,7 @@ def rows(options: Options) -> Iterator[Row]:
 def _rows(name: str, count: int, d: int) -> Iterator[Row]:
     ours, theirs, of_values = _FUNCTIONS[name]
     frames = np.random.default_rng(0).standard_normal((count, 2 * d, d), np.float32)
-    x, g = frames.mT @ frames / (2 * d), linalg.sym(frames[:, :d])
+    x, g = frames.mT @ frames / (2 * d), frames[:, :d] + frames[:, :d].mT
     values, u = np.linalg.eigh(np.float64(x[0]))
     f = of_values(np, values)
     gaps = values[:, None] - values + np.eye(d)
@@ -63,10 +63,14 @@ def _rows(name: str, count: int, d: int) -> Iterator[Row]:
     work = f"{name}, {count} × {d} × {d}: synthetic"
     yield compare(work, lambda: np.asarray(ours(x)), _both(peers), partial(_errors, (u * f) @ u.T))
 
-    both = jax.jit(lambda x, g: (lambda y, pull: (y, *pull(g)))(*jax.vjp(ours, x)))
+    @jax.jit
+    def value_and_gradient(x: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array]:
+        y, pull_back = jax.vjp(ours, x)
+        return y, pull_back(g)[0]
+
     yield compare(
         f"Value and gradient of {work}",
-        lambda: np.asarray(both(x, g)[1]),
+        lambda: np.asarray(value_and_gradient(x, g)[1]),
         _both({k: partial(torch_gradient, fn) for k, fn in in_torch.items()}),
         partial(_errors, u @ (slopes * (u.T @ g[0] @ u)) @ u.T),
     )
@@ -79,7 +83,7 @@ def _both(peers: dict[str, Any]) -> dict[str, Any]:
 
 def _errors(exact: np.ndarray, *results: np.ndarray) -> str:
     """How far the first matrix of each side is from its value in double precision."""
-    errors = [np.linalg.norm(y[0] - exact) / np.linalg.norm(exact) for y in results]
+    errors = [float(np.linalg.norm(y[0] - exact) / np.linalg.norm(exact)) for y in results]
     if not errors[0] < 1e-4:
         raise ValueError(f"the result is off by {errors[0]:.1e}")
     return "error {:.0e}, the peer's {:.0e}".format(*errors)

@@ -106,5 +106,5 @@ def _solve_hessian(
         return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), factors)
 
     size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # Unscaled squares could underflow.
-    zero = jnp.zeros_like(size)  # in JAX 0.12, the default `atol` fails under `shard_map`
+    zero = jnp.zeros_like(size)  # In JAX 0.12, the default `atol` fails under `shard_map`.
     return size * cg(hessian, sym(b) / size, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]
