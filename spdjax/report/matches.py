@@ -70,7 +70,7 @@ def write_duplicates(
 def _tile(answer: Answer, rank: int, match: Match) -> _Tile:
     agrees = Item(answer.query, answer.label).agrees(Item(match.name, match.label))
     style, mark = {True: ("right", "✓ "), False: ("wrong", "✗ "), None: ("", "")}[agrees]
-    headline, detail = f"{rank}. {mark}{match.label or ''}", f"distance {match.distance}"
+    headline, detail = f"{rank}. {mark}{match.label or ''}", f"distance {round(match.distance, 3)}"
     return _Tile(match.name, match.start, match.end, headline, detail, style, match.copy)
 
 
