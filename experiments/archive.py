@@ -19,6 +19,10 @@ from spdjax.data.finding import list_sets
 Row = tuple[str, str, str]  # what is measured, spdjax's figure, and the peer's
 
 _NEAR = 2.0  # seconds by which an excerpt's start may be missed
+_SAME = {  # UCF-101 itself holds this footage twice, under the names of different source videos
+    "v_TrampolineJumping_g12_c05": "v_TrampolineJumping_g08_c01",
+    "v_TrampolineJumping_g13_c01": "v_TrampolineJumping_g04_c03",
+}
 
 
 def main() -> None:
@@ -123,11 +127,13 @@ def duplicates(clips: list[Path], edited: dict[str, list[Case]], folder: Path) -
     archive.add([*clips, *chosen.values()])
     groups = ([Path(match.name) for match in group] for group in archive.duplicates())
     found = {frozenset(pair) for group in groups for pair in itertools.combinations(group, 2)}
-    true = set(map(frozenset, chosen.items()))
-    figures = (
-        f"{_percent(pair in true for pair in found)}; {_percent(pair in found for pair in true)}"
+    precision = _percent(len({_SAME.get(path.stem, path.stem) for path in p}) == 1 for p in found)
+    recall = _percent(frozenset(pair) in found for pair in chosen.items())
+    return (
+        f"`duplicates` among {len(archive)} clips: precision; recall",
+        f"{precision}; {recall}",
+        "",
     )
-    return f"`duplicates` among {len(archive)} clips: precision; recall", figures, ""
 
 
 def _class_scores(orders: np.ndarray, queries: Sequence[Path], sets: Sequence[Path]) -> str:

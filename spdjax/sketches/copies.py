@@ -16,6 +16,7 @@ _TRAIL_WEIGHT = 1.5  # beside the look's 1, if both windows move
 # The evidence that a copy needs. Photos need more than still clips, since portraits look alike.
 _MOVING, _STILL, _PICTURE_IN_CLIP, _PHOTOS = 0.74, 0.45, 0.40, 0.62
 _ONLY_ONE_MOVES = 0.25  # is added, since then something happens in just one of them
+_LEAST_LOOK = 0.40  # two scenes that agree less are not the same, even if they move in step
 _CLEAR_TRAIL = 0.2  # a trail that agrees less does not say how the frames line up
 
 
@@ -41,7 +42,8 @@ def sameness(
     by_trail = shift * their_length / np.maximum(theirs["frames"], 1)
     start = theirs["start"] + np.where(trail > _CLEAR_TRAIL, by_trail, (their_length - length) / 2)
     spans = np.where(clips[..., None] == 2, np.stack([start, start + length], -1), whole)
-    return COPY + (1 - COPY) * (evidence - needed) / (most - needed), spans
+    score = COPY + (1 - COPY) * (evidence - needed) / (most - needed)
+    return np.where(look < _LEAST_LOOK, np.minimum(score, COPY), score), spans
 
 
 def distance(sameness: np.ndarray, likeness: np.ndarray) -> np.ndarray:

@@ -25,6 +25,14 @@ def test_a_moment_is_sketched_by_its_ridged_inverse(with_spectrum):
     np.testing.assert_allclose(describing._sketched(np.float32(moment), 6), expected, atol=1e-5)
 
 
+def test_two_scenes_that_only_move_in_step_are_not_copies(rng):
+    windows = np.zeros(2, describing.UNROUNDED)
+    windows["look"], windows["trail"] = rng.normal(size=(2, 10_240)), rng.normal(size=(8, 384))
+    windows["end"], windows["motion"], windows["frames"] = 4, 1, 8
+    scores, _ = sketches.sameness(*[sketches.rounded(windows)] * 2)
+    assert (scores > sketches.COPY).tolist() == [[True, False], [False, True]]
+
+
 @pytest.mark.parametrize("bits", [12, 64])
 def test_an_unrounded_query_gives_one_less_the_cosine(rng, bits):
     queries, items = rng.normal(size=(2, 5, bits))
