@@ -15,6 +15,7 @@ from spdjax import data, forks, linalg
 from spdjax.arguments import are_paths
 from spdjax.data.training import find_training, read_training
 from spdjax.kernel_machine import KernelRecipe
+from spdjax.kernel_machine.patch_network import PatchNetwork
 from spdjax.progress import spinner
 from spdjax.recipes import Recipe, TrainingData
 from spdjax.recipes.familiarity import Familiarity
@@ -117,8 +118,16 @@ def _train(
     network, sets = jax.device_get(plan.network(state.model)), training.sets
     history = dict(zip(("loss", "accuracy"), state.history.T, strict=True))
     settings |= plan.chosen | {"frame_range": frame_range(sets)}
+    if isinstance(sets, data.PatchSets) and not isinstance(network, PatchNetwork):
+        settings["view"] = _only_view(training)
     familiarity = plan.familiarity or Familiarity.of_sample(training, network.keep_mean, seed)
     return SetHasher(network, training.classes, history, settings, sets.preprocessing, familiarity)
+
+
+def _only_view(training: TrainingData) -> str | None:
+    """The kind of matrix that `PatchSets.matrices` gives for all the training sets, if any."""
+    change = np.concatenate(training.gather(training.sets.timed & training.sets.moving))
+    return "change" if change.all() else None if change.any() else "appearance"
 
 
 def _of_training(column: Any, is_train: np.ndarray) -> Any:

@@ -114,8 +114,12 @@ class SetHasher(Record, tag="spdjax/SetHasher"):
 
     def _outputs(self, sets: Any, mesh: Mesh | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The features and the logits of conformed sets, and which of them are blank."""
-        features, logits = self.network.outputs(sets, mesh)
         empty = self.network.is_blank(sets)
+        if isinstance(sets, data.PatchSets) and (view := self.settings.get("view")):
+            # The network knows one kind of matrix, and a still set has no change to show it.
+            empty |= ~sets.moving & (view == "change")
+            sets = sets.matrices(view)
+        features, logits = self.network.outputs(sets, mesh)
         logits[empty] = 0
         return features, logits, empty
 

@@ -152,6 +152,16 @@ def test_other_recipes_and_few_anchors_learn_too(folder, tiny_network, settings)
     assert answers.features.shape == (24, 64)
 
 
+def test_a_network_that_knows_only_change_does_not_guess_at_a_picture(
+    folder, tiny_network, tmp_path
+):
+    Image.fromarray(waves("side", 0)[0]).save(picture := tmp_path / "picture.png")
+    model = spdjax.fit(folder / "clips", features=tiny_network, recipe="paper", epochs=1)
+    answers = model.answers([picture, folder / "query.mp4"])
+    assert answers.unfamiliar.tolist() == [True, False]
+    assert answers.probabilities[0].tolist() == [0.5, 0.5]
+
+
 def test_a_run_resumes_to_the_same_model(folder, tiny_network, tmp_path):
     sets = data.load(folder / "clips", features=tiny_network)
     first, again = (spdjax.fit(sets, checkpoint=tmp_path / "run") for _ in range(2))
