@@ -11,8 +11,8 @@ from spdjax._kernels.lanes.vectors import any_lane, as_lanes, routine, where
 
 # A squared distance below this fraction of the row's squared norm may be mostly rounding error.
 DOUBTFUL = 2.0**-14
-# Such a row is checked by differences. Its first choice stands unless another centroid is clearly
-# nearer, so that the check never changes the code of a near tie.
+# A row with two such distances is checked by differences. Its first choice stands unless another
+# centroid is clearly nearer, so that the check never changes the code of a near tie.
 HEAD_START = 0.95
 
 
@@ -32,7 +32,7 @@ def nearest(buffers: Any, sizes: Any, part: int) -> None:
         for half in range(2):
             gather(x, firsts[half], block * width, packed[half])
         zero = rows[0, 0] * 0
-        above = below = zero + np.inf, zero
+        above = below = zero + np.inf, zero + np.inf, zero
         for cell in range(0, count, 4):
             at = (block * count + cell) * step
             a = b = _add((zero, zero, zero, zero), zero + 1, weights, at + width, step)
@@ -49,11 +49,11 @@ def nearest(buffers: Any, sizes: Any, part: int) -> None:
 @routine
 def _confirmed(best: Any, row: Any, weights: Any, first: int, count: int) -> Any:
     """The place in `best`. Where too many digits have cancelled, differences find it again."""
-    score, place = best
+    _, runner_up, place = best
     norm = zero = row[0] * 0
     for i in range(len(row)):
         norm = norm + row[i] * row[i]
-    doubtful = norm * DOUBTFUL > norm + score
+    doubtful = norm * DOUBTFUL > norm + runner_up
     if not any_lane(doubtful):
         return place
     least, nearest = zero + np.inf, place
@@ -77,9 +77,11 @@ def _add(sums: Any, x: Any, weights: Any, at: int, step: int) -> Any:
 
 @routine
 def _least(best: Any, scores: Any, first: int) -> Any:
-    """The least score so far and its place, after `scores` for the places from `first` on."""
-    least, place = best
+    """The two least scores so far and the place of the least, after four more from `first` on."""
+    least, runner_up, place = best
     for k in range(4):
         better = least > scores[k]
+        loser = where(better, least, scores[k])
+        runner_up = where(runner_up > loser, loser, runner_up)
         least, place = where(better, scores[k], least), where(better, better * (first + k), place)
-    return least, place
+    return least, runner_up, place
