@@ -9,11 +9,10 @@ from flax import struct
 from spdjax import data
 from spdjax.archive.listing import Listed, Skipped, nothing_to_index
 from spdjax.data.conforming import load_as
+from spdjax.data.loading import PIXELS
 from spdjax.data.sources import is_stored
 from spdjax.features import Extractor
 from spdjax.storage import PathLike, Record
-
-PIXELS = "pixels"
 
 
 class Sketcher(Record, tag="spdjax/Sketcher"):

@@ -18,13 +18,11 @@ from spdjax.archive import models
 from spdjax.archive.identity import identify
 from spdjax.archive.jobs import Job
 from spdjax.archive.listing import Listed
-from spdjax.data.extracting import pictures_in
+from spdjax.data.extracting import pictures_in, pooled
 from spdjax.data.finding import find
-from spdjax.data.patch_sets import PatchSet
 from spdjax.data.patches import Chunk, chunks, is_clip
 from spdjax.data.sources import Item, Note, is_stored
 from spdjax.data.video import Video
-from spdjax.features import Moments
 from spdjax.threads import CORES
 
 _PIECE = 8  # windows. A trained model sees a clip with fewer as one set, as `predict` does.
@@ -118,15 +116,10 @@ class _Reader:
         return [np.stack([*map(sketches.of_window, sketches.windows(each))]) for each in streams]
 
     def _encoded(self, runs: list[list[Chunk]]) -> np.ndarray:
-        def pooled(run: list[Chunk]) -> PatchSet:
-            summary = np.concatenate([chunk.summary for chunk in run]).mean(0, np.float32)
-            return PatchSet.of(
-                Moments.sum(c.moments for c in run), summary, run[0].times is not None
-            )
-
         extractor = self.model.preprocessing
         width = extractor.network.width
-        sets = data.PatchSets.joined(map(pooled, runs), len(runs), width, preprocessing=extractor)
+        each = (pooled(run, width, timed=run[0].times is not None) for run in runs)
+        sets = data.PatchSets.joined(each, len(runs), width, preprocessing=extractor)
         return self.model.encode(sets)
 
 

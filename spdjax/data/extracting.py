@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections.abc import Iterable
 
 import jax
 import numpy as np
@@ -32,18 +33,23 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
         chunks = patches.chunks(
             item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
         )
-        moments, summary = Moments.empty(width), np.zeros(width, np.float32)
+        wanted = itertools.takewhile(lambda _: not abandoned.is_set(), chunks)
         with jax.default_device(device):  # the caller's choice does not reach other threads
-            for chunk in itertools.takewhile(lambda _: not abandoned.is_set(), chunks):
-                moments = Moments.sum([moments, chunk.moments])
-                summary += chunk.summary.sum(0, np.float32)
-        summary /= max(moments.frames, 1)
-        return PatchSet.of(moments, summary, patches.is_clip(item), int(contents[:16], 16))
+            return pooled(wanted, width, patches.is_clip(item), int(contents[:16], 16))
 
     sets = in_threads(pool, found.items, found.names, workers, abandoned)
     count = len(found.items)
     tracked = track(sets, "Extracting", progress, count)
     return PatchSets.joined(tracked, count, width, **found.columns, preprocessing=extractor)
+
+
+def pooled(chunks: Iterable[patches.Chunk], width: int, timed: bool, digest: int = 0) -> PatchSet:
+    """One set, from the chunks of its tokens, which are `width` wide."""
+    moments, summary = Moments.empty(width), np.zeros(width, np.float32)
+    for chunk in chunks:
+        moments = Moments.sum([moments, chunk.moments])
+        summary += chunk.summary.sum(0, np.float32)
+    return PatchSet.of(moments, summary / max(moments.frames, 1), timed, digest)
 
 
 def pictures_in(item: Item, name: str) -> np.ndarray:

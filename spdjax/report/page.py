@@ -2,7 +2,6 @@
 
 import base64
 import functools
-from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
@@ -39,13 +38,15 @@ def render(path: storage.PathLike, template: str, **contents: Any) -> None:
     def as_text(value: Any) -> Any:
         return value if hasattr(value, "__html__") else printable(value)
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=as_text)
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, finalize=as_text
+    )
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),
         "shortened": shortened,
         "tail": lambda name: PurePath(*PurePath(name).parts[-2:]),
     }
-    source = resources.files(__package__).joinpath(template).read_text("utf-8")
-    page = environment.from_string(source).render(**contents)
+    page = environment.get_template(template).render(**contents)
     with storage.replacing(path) as scratch:
         scratch.write_text(page, "utf-8")
