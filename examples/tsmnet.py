@@ -93,7 +93,8 @@ def main() -> float:
     labels, session = np.arange(96) % 2, np.arange(96) // 24
     sources = rng.normal(size=(96, 6, 100))
     sources[labels == 1, 0] *= 2
-    eeg = np.float32(rng.lognormal(0, 0.7, (4, 6, 1))[session] * sources)  # each has its own gains
+    gains = rng.lognormal(0, 0.7, (4, 6, 1))  # each session has its own
+    eeg = (gains[session] * sources).astype(np.float32)
     train, test = ((eeg[rows], session[rows]) for rows in (session < 3, session == 3))
 
     model, tx = TSMNet(2, sessions=4, spatial_filters=8, width=6), optim.stiefel_adam(0.02)
