@@ -14,7 +14,7 @@ from spdjax import archive
 from spdjax.archive.models import with_features
 from spdjax.cli.notes import note
 from spdjax.data.conforming import check_lengths
-from spdjax.data.training import missing_labels
+from spdjax.data.training import MissingLabels
 from spdjax.features import Extractor
 from spdjax.train import SetHasher
 
@@ -31,7 +31,7 @@ def load_for(model: SetHasher, paths: Sequence[Path], labelled: bool) -> Any:
     """Read sets as the model's training data was read. With `labelled`, they must have labels."""
     sets = model.read(paths, labelled=labelled, progress=sys.stderr.isatty(), note=note)
     if labelled and sets.labels is None:
-        raise missing_labels(paths[0])
+        raise MissingLabels(paths[0])
     if getattr(model.network, "stills", None) is None:  # with `stills`, one picture is enough
         check_lengths(sets, note)
     # Absolute names identify a set, and find its thumbnail, from any working folder.

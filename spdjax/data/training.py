@@ -1,5 +1,6 @@
 """Read labelled files for training, as `spdjax train` and `spdjax.fit` both do."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,27 @@ from jaxtyping import Bool
 
 from spdjax.data.finding import Found, find
 from spdjax.data.groups import named_groups
-from spdjax.data.loading import is_pixels_or_function, read
+from spdjax.data.loading import PIXELS, is_pixels_or_function, read
 from spdjax.data.preprocessing import Preprocessing
-from spdjax.data.sources import Note, Paths, is_stored
+from spdjax.data.sources import Item, Note, Paths, is_stored
 from spdjax.features import weights
 from spdjax.storage import PathLike
+
+
+class MissingLabels(ValueError):
+    """The sets at a path, which is the one argument, have no labels."""
+
+    def __str__(self) -> str:
+        return (
+            f"the sets in {self.args[0]} have no labels: arrange them as class/set/frame.jpg or "
+            "class/clip.mp4, list them in a CSV file with the header 'path,label', or give an "
+            "array file a `labels` variable"
+        )
+
+
+def default_features(items: Iterable[Item]) -> str:
+    """The default network if any set is pictures or a video. Arrays are taken as they are."""
+    return PIXELS if all(map(is_stored, items)) else weights.DEFAULT
 
 
 def find_training(
@@ -26,7 +43,7 @@ def find_training(
     labels, is_train = found.columns.get("labels"), found.columns.get("is_train")
     is_train = np.ones(len(found.items), bool) if is_train is None else is_train
     if labelled and labels is None:
-        raise missing_labels(path)
+        raise MissingLabels(path)
     if labels is not None and len(classes := np.unique(labels[is_train]).tolist()) < 2:
         held = f"only {classes[0]!r}" if classes else "no training sets"
         raise ValueError(f"training needs 2 classes or more, but {path} has {held}")
@@ -44,9 +61,8 @@ def read_training(
     note: Note,
 ) -> Any:
     """The training sets. Pictures go through the default network, unless pixels are asked for."""
-    wants_pixels = settings.size or settings.color or settings.equalize
-    if features is None and not wants_pixels and not all(map(is_stored, found.items)):
-        features = weights.DEFAULT
+    if features is None and not (settings.size or settings.color or settings.equalize):
+        features = default_features(found.items)
     if is_pixels_or_function(features):
         sets = read(found, settings, features, progress, note)
         return sets if is_train.all() else sets.take(is_train)
@@ -54,11 +70,3 @@ def read_training(
         note("The step is for pixels, and is not used: a network takes frames by their times.")
     settings = settings.replace(step=1, frames_axis=None)
     return read(found.take(is_train), settings, features, progress, note)
-
-
-def missing_labels(path: object) -> ValueError:
-    return ValueError(
-        f"the sets in {path} have no labels: arrange them as class/set/frame.jpg or "
-        "class/clip.mp4, list them in a CSV file with the header 'path,label', or give an "
-        "array file a `labels` variable"
-    )
