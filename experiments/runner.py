@@ -15,7 +15,7 @@ from experiments.methods import METHODS
 from spdjax import data, devices, storage
 from spdjax.arguments import ACCELERATORS
 from spdjax.cli.parser import fraction, positive, whole
-from spdjax.data.identity import digests
+from spdjax.data.sets import digests
 
 _TRAIN_FRACTION = 0.7
 

@@ -1,4 +1,4 @@
-"""The `spdjax` command. Each subcommand is a module with `run(options)`, imported on demand."""
+"""The `spdjax` command. Each subcommand is a `run_<name>`, whose module is imported on demand."""
 
 import importlib
 import json
@@ -24,12 +24,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with process.starting(options.command) if whole_process else nullcontext():
             from spdjax import devices
 
-            command = importlib.import_module(f"spdjax.cli.{options.command}")
-        options.owns_process = whole_process
+            module = importlib.import_module(f"spdjax.cli.{options.module}")
+        options.owns_process, options.progress = whole_process, sys.stderr.isatty()
         if options.command == "index":  # JAX must join the other processes before it is used
-            command.join(options)
+            module.join(options)
         devices.select(options.accelerator)
-        record, text = command.run(options)
+        record, text = getattr(module, f"run_{options.command}")(options)
         print(json.dumps(record) if options.json else text, flush=True)
     except BrokenPipeError:  # as with `| head`, after which Python must not flush again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

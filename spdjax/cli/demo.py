@@ -1,31 +1,30 @@
 """`spdjax demo`: try it all on handwritten digits, with no download."""
 
 import argparse
-import sys
 
 import numpy as np
 
 from spdjax import data
-from spdjax.cli.evaluate import result
+from spdjax.cli.models import result
 from spdjax.cli.outputs import Output, Result
 from spdjax.report.evaluation import evaluate
-from spdjax.report.page import write_evaluation
+from spdjax.report.pages import write_evaluation
 from spdjax.train import fit
 
 _FRAMES, _TRAINING_SETS, _TEST_SETS = 4, 30, 20  # the sets are counted for each digit
 
 
-def run(options: argparse.Namespace) -> Result:
+def run_demo(options: argparse.Namespace) -> Result:
     page = options.report and Output(options.report, options.force)
     training, test = digit_sets().split()
-    model = fit(training, progress=sys.stderr.isatty())
+    model = fit(training, progress=options.progress)
     evaluation = evaluate(model, test, training)
     summary = (
         f"Sets of {_FRAMES} handwritten digits, formed from scikit-learn's, in {model.bits}-bit "
         "codes. No image is in both a training set and a test set."
     )
     if page:
-        page.write(lambda path: write_evaluation(path, evaluation, summary))
+        page.write(write_evaluation, evaluation, summary)
     return result(evaluation, summary)
 
 

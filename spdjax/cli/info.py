@@ -1,11 +1,8 @@
 """`spdjax info`: describe a model, an index, or how some data is read."""
 
 import argparse
-import dataclasses
-import functools
-import sys
 from collections import Counter
-from pathlib import Path
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,6 @@ from spdjax import data
 from spdjax.archive import Archive
 from spdjax.cli.notes import note
 from spdjax.cli.outputs import Result
-from spdjax.data.conforming import with_clear_labels
 from spdjax.data.finding import is_data
 from spdjax.report.text import table
 from spdjax.search import Index
@@ -24,20 +20,18 @@ from spdjax.train import SetHasher
 _MOST_LISTED = 20
 
 
-def run(options: argparse.Namespace) -> Result:
-    if is_data(options.path):
-        record = _data(options.path)
-    elif is_archive(options.path):
-        record = _archive(Archive(options.path)) | {"bytes": options.path.stat().st_size}
+def run_info(options: argparse.Namespace) -> Result:
+    path = options.path
+    if is_data(path):
+        record = _data(data.load(path, labelled=None, progress=options.progress, note=note))
     else:
-        record = _saved(load(options.path, mmap=True)) | {"bytes": options.path.stat().st_size}
+        record = _archive(Archive(path)) if is_archive(path) else _saved(load(path, mmap=True))
+        record["bytes"] = path.stat().st_size
     rows = [(name.replace("_", " "), _readable(value)) for name, value in record.items()]
     return record, table(row for row in rows if row[1])
 
 
-def _data(path: Path) -> dict[str, Any]:
-    read = functools.partial(data.load, path, progress=sys.stderr.isatty(), note=note)
-    sets = with_clear_labels(read, note)
+def _data(sets: data.Sets) -> dict[str, Any]:
     record: dict[str, Any] = {"kind": "data", "sets": len(sets), "features": sets.features}
     if isinstance(sets, data.ImageSets):
         record["frames"] = {"fewest": int(sets.lengths.min()), "most": int(sets.lengths.max())}
@@ -49,10 +43,8 @@ def _data(path: Path) -> dict[str, Any]:
 def _archive(archive: Archive) -> dict[str, Any]:
     archive.check()
     labels, model = [member.label or "" for member in archive.sets()], archive.model
-    record = {"preprocessing": model.preprocessing and dataclasses.asdict(model.preprocessing)}
-    return (
-        _saved(model) | record | {"kind": "index", "sets": len(labels), "labels": _counts(labels)}
-    )
+    index = {"kind": "index", "sets": len(labels), "labels": _counts(labels)}
+    return _saved(model) | {"preprocessing": _settings(model.preprocessing)} | index
 
 
 def _saved(saved: Any) -> dict[str, Any]:
@@ -68,8 +60,12 @@ def _saved(saved: Any) -> dict[str, Any]:
         "bits": saved.bits,
         "classes": np.asarray(saved.classes).tolist(),
         "epochs": len(saved.history["loss"]),
-        "preprocessing": saved.preprocessing and dataclasses.asdict(saved.preprocessing),
+        "preprocessing": _settings(saved.preprocessing),
     }
+
+
+def _settings(record: Any) -> dict[str, Any] | None:
+    return record and {f.name: getattr(record, f.name) for f in fields(record) if f.repr}
 
 
 def _counts(labels: Any) -> dict[str, int]:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from spdjax import storage
-from spdjax.data.finding import is_data
-from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
-from spdjax.data.sources import has_suffix, ignore
+from spdjax.data.finding.manifests import read_index, read_manifest
+from spdjax.data.sources import MANIFESTS, has_suffix, ignore, is_data
 
 Result = tuple[dict[str, Any], str]  # the object that --json prints, and the text for people
 
@@ -28,15 +27,15 @@ class Output:
         if self._version and not overwrite:
             raise ValueError(f"{path} already exists: choose another name, or pass {way_out}")
 
-    def write(self, save: Callable[[Path], None]) -> None:
-        """Call an atomic `save`, unless something else has written the file in the meantime."""
+    def write(self, save: Callable[..., None], *contents: Any) -> None:
+        """Call an atomic `save(path, *contents)`, unless the file was written in the meantime."""
         try:
             with storage.locked(self.path):
                 if storage.version(self.path) != self._version:
                     raise ValueError(
                         f"{self.path} was written while this command ran, and is left as it is"
                     )
-                save(self.path)
+                save(self.path, *contents)
         except OSError as error:
             reason = error.strerror or error.__cause__ or error
             raise OSError(f"cannot write {self.path}: {reason}") from error

@@ -17,6 +17,7 @@ _ABOUT = """Classify and search videos and sets of photos.
   spdjax train clips/ -o model.spdjax
   spdjax classify model.spdjax query.mp4"""
 _DATA = "a folder of sets, a CSV manifest, a video, a picture, or a .npy, .npz or .mat file"
+_FEATURES = "dinov2-small (the default for pictures), pixels, or a folder of weights"
 _MODEL = "a model from 'spdjax train', or an index"
 
 
@@ -29,8 +30,14 @@ def build() -> Parser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = Parser(prog="spdjax", description=_ABOUT, formatter_class=layout)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    archives = _index, _search, _duplicates, _update, _list, _remove
-    for configure in (_demo, *archives, _train, _classify, _evaluate, _info):
+    modules = {  # the module of this package that runs each command
+        "demo": [_demo],
+        "archives": [_index, _search, _duplicates, _update, _list, _remove],
+        "train": [_train],
+        "models": [_classify, _evaluate],
+        "info": [_info],
+    }
+    for module, configure in ((name, each) for name in modules for each in modules[name]):
         about = inspect.getdoc(configure) or ""
         command = commands.add_parser(
             configure.__name__.removeprefix("_"),
@@ -38,15 +45,12 @@ def build() -> Parser:
             description=about,
             formatter_class=layout,
         )
+        command.set_defaults(module=module, features=None)
         configure(command)
         add = command.add_argument_group("options of every command").add_argument
         add("--json", action="store_true", help="print one JSON object")
-        add(
-            "--accelerator",
-            choices=ACCELERATORS,
-            default="auto",
-            help="where to compute; one that is absent is an error (default: auto)",
-        )
+        where = "where to compute; one that is absent is an error (default: auto)"
+        add("--accelerator", choices=ACCELERATORS, default="auto", help=where)
         add("--traceback", action="store_true", help="show where an error arose")
     return parser
 
@@ -88,11 +92,7 @@ def _train(parser: Parser) -> None:
         help="a pattern that finds each set's source in its path, so that no split parts the sets "
         "of one source (default: near-duplicates are kept together)",
     )
-    add(
-        "--features",
-        metavar="NAME",
-        help="dinov2-small (the default for pictures), pixels, or a folder of weights",
-    )
+    add("--features", metavar="NAME", help=_FEATURES)
     add = parser.add_argument_group("pixels and arrays (the first three imply pixels)").add_argument
     add("--size", type=_numbers, metavar="N|HxW", help="pixels a frame is reduced to (default: 20)")
     add("--color", action="store_true", help="keep red, green and blue (default: grey)")
@@ -125,17 +125,13 @@ def _index(parser: Parser) -> None:
     """
     add = parser.add_argument
     add("paths", type=Path, nargs="+", metavar="[MODEL] DATA", help=_DATA)
-    add("-o", "--output", type=Path, required=True, metavar="INDEX", help="the file to write")
+    add("-o", "--output", dest="index", type=Path, required=True, help="the file to write")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument(
         "--add", action="store_true", help="add to the index, and update the sets it already has"
     )
     _add_force(existing)
-    add(
-        "--features",
-        metavar="NAME",
-        help="dinov2-small (the default for pictures), pixels, or a folder of weights",
-    )
+    add("--features", metavar="NAME", help=_FEATURES)
     add = parser.add_argument_group("dividing the files among several processes").add_argument
     add("--coordinator", metavar="HOST:PORT", help="where process 0 listens for the others")
     add("--processes", type=positive, metavar="N", help="how many there are")

@@ -1,23 +1,28 @@
 """`spdjax train`: learn a model from labelled sets."""
 
 import argparse
-import sys
 from typing import Any
 
+import numpy as np
+from jaxtyping import Bool
+
 from spdjax import data
-from spdjax.cli import splits
 from spdjax.cli.notes import note
 from spdjax.cli.outputs import Output, Result, counted
+from spdjax.data import groups
 from spdjax.data.conforming import check_lengths
+from spdjax.data.labels import checked_groups, checked_labels
+from spdjax.data.sets import digests
 from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable
+from spdjax.train import SetHasher, fit, near_duplicates
 from spdjax.train.choices import configured
-from spdjax.train.fitting import fit
 
 _SETTINGS = ("bits", "epochs", "dims", "recipe", "seed", "learning_rate")
+_TRAINED_ON = "trained_on"  # where a model's settings hold a digest of each training set
 
 
-def run(options: argparse.Namespace) -> Result:
+def run_train(options: argparse.Namespace) -> Result:
     output = Output(options.output, options.force, filter(None, [options.data, options.features]))
     settings = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
     configured(**settings)  # refuses bad settings before the data is read
@@ -27,8 +32,8 @@ def run(options: argparse.Namespace) -> Result:
         checkpoint.unlink(missing_ok=True)
     resuming = checkpoint.exists()
     try:
-        model = fit(sets, checkpoint=checkpoint, progress=sys.stderr.isatty(), **settings)
-        output.write(splits.remembering(model, sets).save)
+        model = fit(sets, checkpoint=checkpoint, progress=options.progress, **settings)
+        output.write(model.replace(settings=model.settings | {_TRAINED_ON: digests(sets)}).save)
     except (KeyboardInterrupt, OSError) as error:
         if checkpoint.exists():
             error.add_note(f"the same command resumes from {checkpoint}")
@@ -59,14 +64,11 @@ def run(options: argparse.Namespace) -> Result:
         + (f", and held out {held_out:,} for 'spdjax evaluate'." if held_out else "."),
         f"Accuracy on the training sets is {record['training_accuracy']:.1%}, "
         f"after {counted(len(model.history['loss']), 'epoch')}.",
-        f"Wrote {printable(output.path)}, which makes {model.bits}-bit codes.",
     ]
-    if record["validation_accuracy"] is not None:
-        lines.insert(
-            2,
-            f"With each of {counted(model.settings['validation_groups'], 'source')} left out in "
-            f"turn, it is about {record['validation_accuracy']:.0%}.",
-        )
+    if (validated := record["validation_accuracy"]) is not None:
+        sources = counted(model.settings["validation_groups"], "source")
+        lines.append(f"With each of {sources} left out in turn, it is about {validated:.0%}.")
+    lines.append(f"Wrote {printable(output.path)}, which makes {model.bits}-bit codes.")
     return record, "\n".join(lines)
 
 
@@ -78,11 +80,28 @@ def _training_sets(options: argparse.Namespace) -> tuple[Any, int]:
     found, is_train = find_training(options.data, options.groups, note=note)
     if options.holdout is not None and not is_train.all():
         raise ValueError("these sets come with a train/test split: leave out --holdout")
-    progress = sys.stderr.isatty()
-    sets = read_training(found, is_train, preprocessing, options.features, progress, note)
+    sets = read_training(found, is_train, preprocessing, options.features, options.progress, note)
     if isinstance(sets, data.Matrices) and preprocessing != data.Preprocessing():
         raise ValueError(f"{options.data} holds matrices: leave out the options for frames")
     check_lengths(sets, note)
     if options.holdout is not None:
-        sets = sets.take(~splits.held_out(sets, options.holdout))
+        sets = sets.take(~holdout(sets, options.holdout))
     return sets, len(is_train) - len(sets)
+
+
+def holdout(sets: Any, fraction: float) -> Bool[np.ndarray, " n"]:
+    """Choose about `fraction` of each class, without parting groups, or else near-duplicates."""
+    labels, given = checked_labels(sets, None), checked_groups(sets, None)
+    held = groups.held_out(labels, near_duplicates(sets) if given is None else given, fraction)
+    if not held.any():
+        raise ValueError(
+            f"no class has a second {'set' if given is None else 'group'} to hold out: leave out "
+            "--holdout"
+        )
+    return held
+
+
+def seen_by(model: SetHasher, sets: data.Sets) -> np.ndarray | None:
+    """Which sets the model was trained on, under any name. None if it has no memory of that."""
+    known = model.settings.get(_TRAINED_ON)
+    return None if known is None else np.isin(digests(sets), known)

@@ -1,13 +1,10 @@
 """Read sets as a model's training data was read."""
 
-import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spdjax.data.finding import AmbiguousLabels
 from spdjax.data.loading import load
 from spdjax.data.preprocessing import Preprocessing
 from spdjax.data.sets import ImageSets, Sets
@@ -26,9 +23,6 @@ def load_as(
 
     By default, the sets have labels if their folders are clear about them.
     """
-    if labelled is None:
-        read = functools.partial(load_as, preprocessing, width, path, **options)
-        return with_clear_labels(read, options.get("note"))
     options["labelled"] = labelled
     if isinstance(preprocessing, Extractor):
         return load(path, preprocessing, **options)
@@ -48,16 +42,6 @@ def load_as(
             f"{first} has {sets.features} features a frame, but the model was trained on {width}"
         )
     return sets
-
-
-def with_clear_labels(read: Callable[..., Any], note: Note | None) -> Any:
-    """Call `read` with labels, or without them if the folders leave them in doubt."""
-    try:
-        return read(labelled=True)
-    except AmbiguousLabels as error:
-        if note:
-            note(f"Reading without labels, because {error.args[0]}.")
-    return read(labelled=False)
 
 
 def check_lengths(sets: Sets, note: Note | None, refuse: bool = True) -> None:

@@ -1,19 +1,17 @@
 """Many clips and photo sets go through a pretrained network at once, and are pooled."""
 
-import itertools
-import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 
 from spdjax import devices, linalg
 from spdjax.data import patches
-from spdjax.data.finding import Found
 from spdjax.data.patch_sets import PatchSet, PatchSets
+from spdjax.data.pictures import is_clip
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.reading import in_threads, stored_array
-from spdjax.data.sources import Item, Note, is_stored
+from spdjax.data.sources import Found, Item, Note, is_stored
 from spdjax.features import Extractor, Moments
 from spdjax.progress import track
 from spdjax.threads import CORES
@@ -24,23 +22,20 @@ _MOST_WORKERS = 16  # more would only queue for the network
 @linalg.lapack.single_threaded()
 def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> PatchSets:
     """Pool each set's tokens. While one thread waits for the network, the others decode."""
-    workers = min(CORES + 1, _MOST_WORKERS, len(found.items))
-    width, device, abandoned = extractor.network.width, devices.current(), threading.Event()
+    count, width, device = len(found.items), extractor.network.width, devices.current()
+    workers = min(CORES + 1, _MOST_WORKERS, count)
 
-    def pool(item: Item, name: str) -> PatchSet:
+    def pool(item: Item, name: str, while_wanted: Callable) -> PatchSet:
         item = pictures_in(item, name) if is_stored(item) else item
         contents = patches.fingerprint(item)
         chunks = patches.chunks(
             item, extractor, whole=False, contents=contents, note=note, threads=-(-CORES // workers)
         )
-        wanted = itertools.takewhile(lambda _: not abandoned.is_set(), chunks)
         with jax.default_device(device):  # the caller's choice does not reach other threads
-            return pooled(wanted, width, patches.is_clip(item), int(contents[:16], 16))
+            return pooled(while_wanted(chunks), width, is_clip(item), int(contents[:16], 16))
 
-    sets = in_threads(pool, found.items, found.names, workers, abandoned)
-    count = len(found.items)
-    tracked = track(sets, "Extracting", progress, count)
-    return PatchSets.joined(tracked, count, width, **found.columns, preprocessing=extractor)
+    sets = track(in_threads(pool, found, workers), "Extracting", progress, count)
+    return PatchSets.joined(sets, count, width, **found.columns, preprocessing=extractor)
 
 
 def pooled(chunks: Iterable[patches.Chunk], width: int, timed: bool, digest: int = 0) -> PatchSet:

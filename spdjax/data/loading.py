@@ -4,17 +4,18 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from spdjax.data.extracting import extract
-from spdjax.data.finding import Found, find
+from spdjax.data.finding import find
 from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import MAX_SIDE, Preprocessing, check_features, holds_pictures
-from spdjax.data.reading import Features, read_frames, read_matrices, stored_array
-from spdjax.data.sets import ImageSets, Matrices, Sets, alike, are_matrices
-from spdjax.data.sources import Item, Note, Source, is_stored
+from spdjax.data.reading import Features, frames_first, read_frames, stored_array
+from spdjax.data.sets import ImageSets, Matrices, Sets, alike, are_matrices, digest
+from spdjax.data.sources import Found, Item, Note, Source, is_stored
 from spdjax.data.spilling import joined
 from spdjax.features import Extractor
 from spdjax.progress import track
@@ -28,7 +29,7 @@ def load(
     preprocessing: Preprocessing | Extractor | None = None,
     *,
     features: PathLike | Features | None = None,
-    labelled: bool = True,
+    labelled: bool | None = True,
     progress: bool = False,
     note: Note | None = None,
 ) -> Any:
@@ -42,6 +43,7 @@ def load(
             also be a function, such as a CNN, that turns up to 64 reduced frames of a set into an
             array (frames, features). With None or "pixels", a frame's features are its pixels.
         labelled: With False, there are no labels or split, and folders may nest in any way.
+            With None, that is so only if the folders leave the labels in doubt.
         progress: Whether to draw a progress bar.
         note: A function that is called with a sentence about each kind of file that is passed
             over, and about each damaged video. Without it, a damaged video gives a warning.
@@ -71,7 +73,7 @@ def read(
     settings, features = preprocessing or Preprocessing(), features if callable(features) else None
     stored = all(map(is_stored, found.items))
     if found.frames_axis is None and stored and are_matrices(map(stored_array, found.items)):
-        return _matrices(found, progress)
+        return _matrices(found, progress, note)
     return _image_sets(found, settings, features, progress, note)
 
 
@@ -91,11 +93,12 @@ def _extractor(preprocessing: Preprocessing | Extractor | None, features: Any) -
     return Extractor.of(features)
 
 
-def _matrices(found: Found, progress: bool) -> Sets:
+def _matrices(found: Found, progress: bool, note: Note) -> Sets:
     items, names = found.items, found.names
     if not isinstance(items, np.ndarray) or np.iscomplexobj(items) or not items.dtype.isnative:
-        arrays = track(read_matrices(items, names), "Reading", progress, len(items))
-        items = joined(alike((array[None] for array in arrays), names))
+        arrays = read_frames(found, Preprocessing(), None, note)
+        tracked = track(arrays, "Reading", progress, len(items))
+        items = joined(alike((array[None] for array in tracked), names))
     check_features(items.shape[-1], names[0])
     return checked(Matrices(items, **found.columns, preprocessing=Preprocessing()))
 
@@ -113,13 +116,22 @@ def _image_sets(
         offsets.append(offsets[-1] + len(frames))
         return frames
 
-    with closing(read_frames(items, names, settings, features, note)) as arrays:
+    with closing(read_frames(found, settings, features, note)) as arrays:
         tracked = track(arrays, "Reading", progress, len(items))
         frames = joined(map(counted, alike(tracked, names)))
     settings = settings.replace(axes=None if holds_pictures(frames) else frames.ndim - 1)
-    if (settings.step > 1 or settings.equalize) and not all(map(is_stored, items)):
-        settings = settings.replace(decoded=True)
-    return ImageSets(frames, np.array(offsets), **found.columns, preprocessing=settings)
+    sets = ImageSets(frames, np.array(offsets), **found.columns)
+    return replace(sets, preprocessing=_recognising(sets, settings, items))
+
+
+def _recognising(sets: ImageSets, settings: Preprocessing, items: Sequence[Item]) -> Preprocessing:
+    """The settings with what it takes to tell these sets from raw ones, if they are saved."""
+    if not (settings.step > 1 or settings.equalize) or settings.embedded or settings.decoded:
+        return settings
+    raw = (frames_first(stored_array(item), settings) for item in filter(is_stored, items))
+    if any(frames.shape[1:] == sets.frames.shape[1:] for frames in raw):
+        return settings.replace(processed=tuple(sorted({*settings.processed, *map(digest, sets)})))
+    return settings.replace(decoded=True)
 
 
 def _varying_axis(items: Iterable[Item], name: str) -> str:
@@ -147,7 +159,7 @@ def _with_size(
             )
         settings = settings.replace(size=settings.shape[:2])
     if settings.size is None:
-        frames = np.moveaxis(stored_array(items[0]), -(settings.frames_axis == "last"), 0)
+        frames = frames_first(stored_array(items[0]), settings)
         if holds_pictures(frames):
             settings = settings.replace(size=frames.shape[1:3], color=frames.ndim == 4)
     elif features is None and not settings.embedded:

@@ -15,7 +15,6 @@ from spdjax.linalg.pooling import RIDGE
 # A set is still if the trace of its change is less than this times that of its appearance. Heavy
 # compression of a still picture gives up to 0.11, and nearly all real clips give over 0.25.
 _STILL = 0.12
-_ARRAYS = ("triangles", "means", "lengths", "timed", "digests")
 
 
 class PatchSet(NamedTuple):
@@ -108,9 +107,6 @@ class PatchSets(_Collection):
 
     def __repr__(self) -> str:
         return f"PatchSets({len(self)} sets, tokens of {self.features})"
-
-    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name)[rows] for name in _ARRAYS}
 
 
 @functools.cache

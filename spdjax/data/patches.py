@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 from jaxtyping import Float
 
-from spdjax.data.pictures import is_animation
+from spdjax.data.pictures import is_clip
 from spdjax.data.shots import RUN, Shot, clip_shots, interval, photo_shots
-from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix
+from spdjax.data.sources import Item, Note, Source
 from spdjax.data.video import Video
 from spdjax.features import Extractor, Moments, cache, central_weights
 from spdjax.threads import ahead
@@ -45,13 +45,6 @@ class _Run(NamedTuple):
     past_the_end: bool
     damage: str  # all that the decoder has met so far
     new_key: str | None = None  # where to cache it, if it is not there yet
-
-
-def is_clip(item: Item) -> bool:
-    """Whether a set is one file whose frames have times."""
-    if isinstance(item, np.ndarray) or len(item.files) > 1:
-        return False
-    return has_suffix(item.files[0], VIDEOS) or is_animation(item.files[0])
 
 
 def fingerprint(item: Item) -> str:

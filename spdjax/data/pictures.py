@@ -3,15 +3,15 @@
 import functools
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from spdjax.data.scaling import Picture, Shape, reduced, turned
-from spdjax.data.sources import CUT, has_suffix
+from spdjax.data.scaling import Picture, Shape, reduced, scaled, turned
+from spdjax.data.sources import CUT, VIDEOS, Item, has_suffix
 from spdjax.storage import PathLike
 
 if TYPE_CHECKING:
@@ -21,6 +21,9 @@ MOVING = (".gif", ".webp", ".png", ".apng", ".avif", ".tif", ".tiff")  # these m
 MAX_PIXELS = 80_000_000
 _DRAFT = 4  # a JPEG is decoded at a smaller scale, down to this many times the wanted size
 _SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION = 254, 258, 262, 274  # EXIF and TIFF tags
+_SMALL = 2**15  # the most bytes, and the most pixels, of a JPEG that FFmpeg decodes
+_START, _END, _HUFFMAN_TABLE, _EXIF_OR_XMP = b"\xff\xd8", b"\xff\xd9", b"\xff\xc4", b"\xff\xe1"
+_WITH_GREY_PLANE = {"gray", "yuvj420p", "yuvj422p", "yuvj444p"}
 # Pillow's many readers have no error type in common.
 _ERRORS = OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError
 
@@ -31,10 +34,39 @@ def read_picture(path: PathLike, shape: Shape | None = None, color: bool = True)
         return as_shown(image, shape, color)
 
 
+def read_grey(files: Iterable[str], shape: Shape) -> Iterator[Picture]:
+    """`read_picture` in grey for each file, with a quicker way for small JPEGs, such as of faces.
+
+    Pillow spends most of its time on such a file in Python. FFmpeg takes less than half as long,
+    and its pixels are within one grey level of Pillow's.
+    """
+    import av
+
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options = {"err_detect": "explode", "max_pixels": str(_SMALL), "threads": "1"}
+    for path in files:
+        frame = None
+        with suppress(av.FFmpegError, OSError, ValueError), open(path, "rb", 0) as file:  # noqa: PTH123
+            if _is_plain_jpeg(content := file.read(_SMALL)):
+                [frame] = decoder.decode(av.Packet(content))
+        shrinks = frame and frame.height >= shape[0] and frame.width >= shape[1]
+        if frame and shrinks and frame.format.name in _WITH_GREY_PLANE:
+            yield scaled(frame, shape, False)
+        else:
+            yield read_picture(path, shape, False)
+
+
 def picture_shape(path: PathLike) -> Shape:
     """The height and width of a picture once it is upright."""
     with opened(path) as image:
         return image.size if _orientation(image) > 4 else image.size[::-1]
+
+
+def is_clip(item: Item) -> bool:
+    """Whether a set is one file whose frames have times."""
+    if isinstance(item, np.ndarray) or len(item.files) > 1:
+        return False
+    return has_suffix(item.files[0], VIDEOS) or is_animation(item.files[0])
 
 
 def is_animation(path: PathLike) -> bool:
@@ -99,6 +131,13 @@ def check_pixels(width: int, height: int) -> None:
         raise ValueError(f"it is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
+def _is_plain_jpeg(content: bytes) -> bool:
+    """Whether these are a whole, small JPEG with its own tables, and no tag that could turn it."""
+    whole = content.startswith(_START) and content.rstrip(b"\0").endswith(_END)
+    plain = _HUFFMAN_TABLE in content and _EXIF_OR_XMP not in content
+    return whole and plain and len(content) < _SMALL
+
+
 def _whole(file: BinaryIO) -> BinaryIO:
     """Refuse or trim an unfinished download, whose zeros Pillow would take for data."""
     head = file.read(12)
@@ -111,7 +150,7 @@ def _whole(file: BinaryIO) -> BinaryIO:
             if not any(chunk := file.read(8)):
                 raise ValueError(CUT)
             file.seek((int.from_bytes(chunk[4:], "little") + 1) & ~1, io.SEEK_CUR)
-    elif head.startswith(b"\xff\xd8") and file.seek(-1, io.SEEK_END) and file.read() == b"\0":
+    elif head.startswith(_START) and file.seek(-1, io.SEEK_END) and file.read() == b"\0":
         file.seek(0)
         return io.BytesIO(file.read().rstrip(b"\0"))
     return file

@@ -29,8 +29,10 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
             refused unless such a function is given.
         axes: Set by `load` to the number of axes in a frame of features. An array with one axis
             more is then read as a single set.
-        decoded: Set by `load` if it stepped or equalised pictures or videos. An array of frames of
-            the same shape is then taken to be processed already.
+        decoded: Set by `load` if it stepped or equalised pictures, and gave them a new shape or
+            took them from files. An array of frames of that shape is then taken as it is.
+        processed: Set by `load` if it stepped or equalised arrays whose frames kept their shape.
+            It holds a hash of each resulting set, and an array with such a hash is taken as it is.
     """
 
     size: tuple[int, ...] | int | None = struct.field(pytree_node=False, default=None)
@@ -41,6 +43,7 @@ class Preprocessing(Record, tag="spdjax/Preprocessing"):
     embedded: bool = struct.field(pytree_node=False, default=False)
     axes: int | None = struct.field(pytree_node=False, default=None)
     decoded: bool = struct.field(pytree_node=False, default=False)
+    processed: tuple[int, ...] = struct.field(pytree_node=False, default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.size is not None:

@@ -3,8 +3,9 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdjax.data.arrays import read_set
-from spdjax.data.pictures import is_animation, read_picture
+from spdjax.data.pictures import is_clip, read_grey, read_picture
 from spdjax.data.preprocessing import Preprocessing, check_features, holds_pictures
-from spdjax.data.small_jpegs import read_grey
-from spdjax.data.sources import VIDEOS, Item, Note, Source, has_suffix, is_array_file, is_stored
+from spdjax.data.sets import digest
+from spdjax.data.sources import VIDEOS, Found, Item, Note, Source, has_suffix, is_stored
 from spdjax.data.spilling import joined
 from spdjax.data.video import Video
 from spdjax.threads import CORES
@@ -33,88 +34,71 @@ def stored_array(item: Item) -> np.ndarray:
     return item if isinstance(item, np.ndarray) else read_set(item.files[0])
 
 
-def read_matrices(items: Sequence[Item], names: Sequence[str]) -> Iterator[np.ndarray]:
-    widest = jax.dtypes.canonicalize_dtype(float)
-
-    def read(item: Item, name: str) -> np.ndarray:
-        return _as_numbers(stored_array(item), name, widest)
-
-    return in_threads(read, items, names, _workers(items), threading.Event())
+def frames_first(array: np.ndarray, settings: Preprocessing) -> np.ndarray:
+    return np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
 
 
 def read_frames(
-    items: Sequence[Item],
-    names: Sequence[str],
-    settings: Preprocessing,
-    features: Features | None,
-    note: Note,
+    found: Found, settings: Preprocessing, features: Features | None, note: Note
 ) -> Generator[np.ndarray]:
     """The frames of each set. `features` is called in this thread, so `with` blocks apply to it."""
-    workers, widest = 1 if features else _workers(items), jax.dtypes.canonicalize_dtype(float)
-    all_videos = sum(map(_video_bytes, items)) or 1
-    abandoned = threading.Event()
+    workers, widest = 1 if features else _workers(found.items), jax.dtypes.canonicalize_dtype(float)
+    all_videos, processed = sum(map(_video_bytes, found.items)) or 1, set(settings.processed)
 
-    def read(item: Item, name: str) -> np.ndarray:
+    def read(item: Item, name: str, while_wanted: Callable) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
             # A video that is much longer than the others gets more of the decoder's threads.
             threads = max(math.ceil(CORES * _video_bytes(item) / all_videos), CORES // workers)
-            frames = settings.reduce(_pictures(item.files, settings, threads, note))
-            chunks = _chunks(itertools.takewhile(lambda _: not abandoned.is_set(), frames))
+            frames: Iterable = settings.reduce(_pictures(item, settings, threads, note))
         else:
-            chunks = _stored_chunks(stored_array(item), settings, features is not None, name)
-        parts = (_as_numbers(_apply(features, chunk, name), name, widest) for chunk in chunks)
-        first, second = next(parts, None), next(parts, None)
-        if first is None:
-            raise ValueError(f"{name} has no frames")
-        if second is None:  # a large array that is mapped from its file is not copied
-            return first
-        return joined(itertools.chain([first, second], parts), spill=not is_stored(item))
+            frames = _stored_frames(stored_array(item), settings, processed, features, name)
+        if isinstance(frames, np.ndarray) and features is None:
+            return _as_numbers(frames, name, widest)
+        chunks = (_apply(features, chunk, name) for chunk in _chunks(while_wanted(frames)))
+        return joined((_as_numbers(chunk, name, widest) for chunk in chunks), not is_stored(item))
 
-    return in_threads(read, items, names, workers, abandoned)
+    return in_threads(read, found, workers)
+
+
+def in_threads(read: Callable[..., T], found: Found, workers: int) -> Generator[T]:
+    """Yield `read(item, name, while_wanted)` for each set, in order.
+
+    `while_wanted(stream)` ends early once the caller has stopped, as it does after an error.
+    """
+    pool, stopped = ThreadPoolExecutor(workers), threading.Event()
+    read = partial(read, while_wanted=partial(itertools.takewhile, lambda _: not stopped.is_set()))
+    try:
+        yield from (pool.map if workers > 1 else map)(read, found.items, found.names)
+    finally:
+        stopped.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _pictures(
-    files: Sequence[str], settings: Preprocessing, threads: int, note: Note
+    source: Source, settings: Preprocessing, threads: int, note: Note
 ) -> Iterator[np.ndarray]:
     """The frames of one clip, or of some picture files, at the size that `settings` ask for."""
-    size = settings.shape[0], settings.shape[1]
-    if len(files) == 1 and (has_suffix(files[0], VIDEOS) or is_animation(files[0])):
+    size, files = (settings.shape[0], settings.shape[1]), source.files[:: settings.step]
+    if is_clip(source):
         with Video(files[0], threads) as video:
             for frame in itertools.islice(video.frames(), 0, None, settings.step):
                 yield frame.picture(size, settings.color)
         if video.damage:
             note(f"{files[0]} was read past {video.damage}.")
     elif settings.color:
-        yield from (read_picture(file, size) for file in files[:: settings.step])
+        yield from (read_picture(file, size) for file in files)
     else:
-        yield from read_grey(files[:: settings.step], size)
-
-
-def in_threads(
-    read: Callable[[Item, str], T],
-    items: Sequence[Item],
-    names: Sequence[str],
-    workers: int,
-    abandoned: threading.Event,
-) -> Generator[T]:
-    """Yield `read(item, name)` in order. `abandoned` is set when no more results are wanted."""
-    pool = ThreadPoolExecutor(workers)
-    try:
-        yield from (pool.map if workers > 1 else map)(read, items, names)
-    finally:
-        abandoned.set()
-        pool.shutdown(cancel_futures=True)
+        yield from read_grey(files, size)
 
 
 def _workers(items: Sequence[Item]) -> int:
     """The number of threads to read with. Small files get one, since they hold Python's lock."""
-
-    def useful(file: str) -> int:
-        large = _LARGE_ARRAY if is_array_file(file) else _LARGE_PICTURE
-        return CORES if has_suffix(file, VIDEOS) or Path(file).stat().st_size >= large else 1
-
-    sample = [item for item in items[:: len(items) // 16 + 1] if isinstance(item, Source)]
-    return min(max((useful(item.files[0]) for item in sample), default=1), CORES, len(items))
+    for item in items[:: len(items) // 16 + 1]:
+        if isinstance(item, Source):
+            large = _LARGE_ARRAY if is_stored(item) else _LARGE_PICTURE
+            if _video_bytes(item) or Path(item.files[0]).stat().st_size >= large:
+                return min(CORES, len(items))
+    return 1
 
 
 def _video_bytes(item: Item) -> int:
@@ -123,28 +107,33 @@ def _video_bytes(item: Item) -> int:
     return 0
 
 
-def _stored_chunks(
-    array: np.ndarray, settings: Preprocessing, for_features: bool, name: str
-) -> Iterator[np.ndarray]:
-    """The preprocessed frames of an array. They come in short chunks if a function awaits them."""
+def _stored_frames(
+    array: np.ndarray,
+    settings: Preprocessing,
+    processed: set[int],
+    features: Features | None,
+    name: str,
+) -> Iterable[np.ndarray]:
+    """The preprocessed frames of an array. They are still one array if none had to be changed."""
     if array.ndim < 2:
         raise ValueError(f"{name} has shape {array.shape}, not (frames, features)")
-    frames = np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
-    # Frames that were saved from what `load` gave must not be stepped a second time.
-    if not for_features and (
-        settings.embedded or (settings.decoded and frames.shape[1:] == settings.shape)
-    ):
-        return iter([frames])
+    if not len(frames := frames_first(array, settings)):
+        raise ValueError(f"{name} has no frames")
+    if features is None:  # what was saved from `load` must not be stepped a second time
+        if processed and array.size and digest(array) in processed:
+            return array
+        if settings.embedded or (settings.decoded and frames.shape[1:] == settings.shape):
+            return frames
     frames = frames[:: settings.step]
     if holds_pictures(frames):
         if settings.equalize or frames.shape[1:] != settings.shape:
-            return _chunks(settings.reduce(frames))
+            return settings.reduce(frames)
     elif (settings.size or settings.equalize) and not settings.embedded:
         raise ValueError(
             f"{name} holds {frames.dtype} of shape {frames.shape}, but the preprocessing is for "
             "pictures, which are uint8 (frames, height, width), with or without 3 colours"
         )
-    return _chunks(iter(frames)) if for_features else iter([frames])
+    return frames
 
 
 def _chunks(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

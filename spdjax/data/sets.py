@@ -1,19 +1,20 @@
 """Collections of sets, held in NumPy arrays as frames or as ready matrices."""
 
+import hashlib
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Int, Num, Shaped
+from jaxtyping import Bool, Int, Num, Shaped, UInt64
 from numpy.typing import ArrayLike
 
-from spdjax.data.spilling import joined
+from spdjax.data.sources import COLUMNS
+from spdjax.data.spilling import joined, pieces
 
 TOLERANCE = 1e-4  # relative to a matrix's size, and well above the rounding errors of float32
-_PER_SET = ("labels", "names", "is_train", "groups")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -25,7 +26,7 @@ class _Collection:
     preprocessing: Any = None  # how the frames were made from files, which a model keeps
 
     def __post_init__(self) -> None:
-        for field in _PER_SET:
+        for field in COLUMNS:
             if (given := getattr(self, field)) is not None:
                 column = np.asarray(given, bool if field == "is_train" else None)
                 if column.shape != (len(self),):
@@ -44,12 +45,13 @@ class _Collection:
         return (self[row] for row in range(len(self)))
 
     def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        raise NotImplementedError
+        """These rows of the arrays that a subclass adds."""
+        return {f.name: getattr(self, f.name)[rows] for f in fields(self) if not f.kw_only}
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
         """Those of `labels`, `names`, `is_train` and `groups` that are known."""
-        return {name: getattr(self, name) for name in _PER_SET if getattr(self, name) is not None}
+        return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
 
     def take(self, indices: ArrayLike | slice) -> Self:
         """The sets at `indices`, which may also be a mask or a slice."""
@@ -159,9 +161,6 @@ class Matrices(_Collection):
     def __repr__(self) -> str:
         return f"Matrices({len(self)} of {self.features}×{self.features})"
 
-    def _contents(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {"matrices": self.matrices[rows]}
-
 
 Sets = ImageSets | Matrices
 SetsLike = Sets | ArrayLike | Sequence[ArrayLike]
@@ -181,6 +180,21 @@ def as_sets(x: SetsLike) -> Sets:
         if not (arrays and square and are_matrices(arrays)):
             return ImageSets.from_arrays(arrays)
     return Matrices(np.asarray(x))
+
+
+def digests(sets: Any) -> UInt64[np.ndarray, " n"]:
+    """A hash of each set's contents, by which a saved model knows the set under any name."""
+    if not isinstance(sets, ImageSets | Matrices):  # tokens vary between devices, but files do not
+        return sets.digests
+    return np.array([digest(values, type(sets)) for values in sets], "<u8")
+
+
+def digest(values: np.ndarray, kind: type = ImageSets) -> int:
+    """A 64-bit hash of one set's kind, type, shape and values."""
+    state = hashlib.sha256(f"{kind.__name__} {values.dtype.str} {values.shape}".encode())
+    for piece in pieces(values):
+        state.update(np.ascontiguousarray(piece).data)
+    return int.from_bytes(state.digest()[:8], "little")
 
 
 def alike(sets: Iterable[np.ndarray], names: Sequence[str]) -> Iterator[np.ndarray]:
@@ -210,7 +224,7 @@ def are_matrices(arrays: Iterable[np.ndarray], if_blank: bool = True) -> bool:
     """
     asymmetric = 0
     for array in arrays:
-        if not _is_square(array) or asymmetric == 9:
+        if array.ndim != 2 or not array.shape[0] == array.shape[1] > 0 or asymmetric == 9:
             return False
         if not is_symmetric(array):
             asymmetric += 1
@@ -223,10 +237,6 @@ def is_symmetric(array: np.ndarray) -> bool:
     """Whether a square matrix is symmetric, apart from rounding errors."""
     values = np.nan_to_num(array.real.astype(np.float64), posinf=0, neginf=0)
     return bool(np.abs(values - values.T).max() <= TOLERANCE * np.abs(values).max())
-
-
-def _is_square(array: np.ndarray) -> bool:
-    return array.ndim == 2 and array.shape[0] == array.shape[1] > 0
 
 
 def _real(values: ArrayLike, name: str) -> np.ndarray:

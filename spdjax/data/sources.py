@@ -1,10 +1,11 @@
-"""`Source` says where a set is on disk. The kinds of file and other shared names are here too."""
+"""Sets before they are read: `Source` is one on disk, and `Found` is all those at some paths."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ SPLITS = {"train": True, "training": True} | dict.fromkeys(
 )
 # How R, Python, databases and spreadsheets write a gap or an error.
 NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|null|None|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
+COLUMNS = ("labels", "names", "is_train", "groups")  # what may be known about each set
 CUT = "it is cut short, as by an unfinished copy or download"
 
 
@@ -29,6 +31,7 @@ PICTURES = _suffixes(
 PICTURES += _suffixes("heic heif hif jxl")  # JPEG XL is refused unless Pillow has a plug-in
 VIDEOS = _suffixes("mp4 avi mkv mov m4v webm mpg mpeg wmv flv ogv 3gp ts mts m2ts vob mxf asf qt")
 VIDEOS += _suffixes("3g2 f4v m2v m2t dv divx ogm rm rmvb")
+MANIFESTS = _suffixes("csv tsv txt")
 
 
 class Source(NamedTuple):
@@ -39,6 +42,51 @@ class Source(NamedTuple):
     label: str | None = None
     is_train: bool | None = None
     group: str | None = None
+
+
+class Found(NamedTuple):
+    """Sets that have been found but not yet read, with whatever is known about them."""
+
+    items: Any  # an `Item` for each set, as a list or as one stack
+    names: Any = None
+    labels: Any = None
+    is_train: Any = None
+    groups: Any = None
+    frames_axis: str | None = None  # None unless the layout settles it
+    from_matlab: bool = False
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS}
+
+    def take(self, mask: np.ndarray) -> "Found":
+        """The sets where `mask` is true."""
+        columns = {"items": self.items, **self.columns}.items()
+        kept: Any = {name: [*compress(each, mask)] for name, each in columns if each is not None}
+        return self._replace(**kept)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Found"]) -> "Found":
+        """The sets of all parts. A missing label is "", and a missing group is the set's name."""
+        if len(parts) == 1:
+            return parts[0]
+        items, names, labels, sides, groups, axes, from_matlab = zip(*parts, strict=True)
+
+        def filled(columns: Sequence[Any], fillers: Sequence[Any]) -> np.ndarray | None:
+            if all(column is None for column in columns):
+                return None
+            pairs = zip(columns, fillers, strict=True)
+            return np.concatenate([fill if c is None else as_labels(c) for c, fill in pairs])
+
+        return cls(
+            [item for part in items for item in part],
+            None if None in names else [name for part in names for name in part],
+            filled(labels, [[""] * len(part) for part in items]),
+            None if any(side is None for side in sides) else np.concatenate(sides),
+            filled(groups, names),
+            next(filter(None, axes), None),
+            any(from_matlab),
+        )
 
 
 Paths = PathLike | Sequence[PathLike]
@@ -65,6 +113,11 @@ def is_array_file(path: str | Path) -> bool:
 
 def is_matlab(path: str | Path) -> bool:
     return has_suffix(path, (".mat",))
+
+
+def is_data(path: Path) -> bool:
+    """Whether `load` takes paths of this kind."""
+    return path.is_dir() or is_array_file(path) or has_suffix(path, MANIFESTS + VIDEOS + PICTURES)
 
 
 def is_stored(item: Item) -> bool:

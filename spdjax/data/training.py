@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool
 
-from spdjax.data.finding import Found, find
+from spdjax.data.finding import find
 from spdjax.data.groups import named_groups
 from spdjax.data.loading import PIXELS, is_pixels_or_function, read
 from spdjax.data.preprocessing import Preprocessing
-from spdjax.data.sources import Item, Note, Paths, is_stored
+from spdjax.data.sources import Found, Item, Note, Paths, is_stored
 from spdjax.features import weights
 from spdjax.storage import PathLike
 
@@ -40,15 +40,15 @@ def find_training(
     has the labels, and the files give neither labels nor a split.
     """
     found = find(path, labelled, note=note)
-    labels, is_train = found.columns.get("labels"), found.columns.get("is_train")
-    is_train = np.ones(len(found.items), bool) if is_train is None else is_train
+    labels = found.labels
+    is_train = np.ones(len(found.items), bool) if found.is_train is None else found.is_train
     if labelled and labels is None:
         raise MissingLabels(path)
     if labels is not None and len(classes := np.unique(labels[is_train]).tolist()) < 2:
         held = f"only {classes[0]!r}" if classes else "no training sets"
         raise ValueError(f"training needs 2 classes or more, but {path} has {held}")
     if groups is not None:
-        found.columns["groups"] = named_groups(found.names, groups, path)
+        found = found._replace(groups=named_groups(found.names, groups, path))
     return found, is_train
 
 

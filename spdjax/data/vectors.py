@@ -73,10 +73,8 @@ def _idx(content: bytes) -> np.ndarray:
     if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _IDX:
         raise ValueError("it is not an fvecs, bvecs, ivecs, npy, IDX or HDF5 file")
     dtype, axes = np.dtype(_IDX[content[2]]), content[3]
-    shape, body = (
-        np.frombuffer(content, ">u4", axes, 4).tolist(),
-        memoryview(content)[4 + 4 * axes :],
-    )
+    shape = np.frombuffer(content, ">u4", axes, 4).tolist()
+    body = memoryview(content)[4 + 4 * axes :]
     if len(body) != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"its {len(body)} bytes of values do not fill the shape {tuple(shape)}")
     return np.frombuffer(body, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from spdjax import codes, data, metrics
+from spdjax.archive import Answer, Match
 from spdjax.distances import Hamming
-from spdjax.report.rankings import Item, Ranking
 from spdjax.search import Index
 from spdjax.train import SetHasher
 
@@ -29,7 +29,7 @@ class Evaluation:
     recall: np.ndarray
     bit_balance: np.ndarray  # the fraction of the database's codes that set each bit
     history: dict[str, np.ndarray]
-    examples: list[Ranking]
+    examples: list[tuple[Answer, str]]  # some queries with their matches, and their predictions
 
     def figures(self) -> dict[str, str]:
         """The headline figures, as people read them."""
@@ -73,10 +73,13 @@ def evaluate(hasher: SetHasher, queries: data.Sets, database: data.Sets | None) 
     nearest = index.search(Hamming(encoded[rows]), min(_MATCHES + alone, len(index)))
     query_names, examples = _names(queries), []
     for row, distances, found in zip(rows, *(each.tolist() for each in nearest), strict=True):
-        pairs = zip(found, distances, strict=True)
-        matches = [Item(names[n], labels[n], bits) for n, bits in pairs if not alone or n != row]
-        query = Item(query_names[row], str(true[row]))
-        examples.append(Ranking(query, matches[:_MATCHES], str(predicted[row])))
+        matches = [
+            Match(names[n], labels[n], bits, None, None, False)
+            for n, bits in zip(found, distances, strict=True)
+            if not alone or n != row
+        ]
+        answer = Answer(query_names[row], str(true[row]), None, None, matches[:_MATCHES])
+        examples.append((answer, str(predicted[row])))
     return Evaluation(
         queries,
         database,

@@ -20,10 +20,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": _GREY,
 }
-_MOST_NAMED, _MOST_COUNTED = (
-    25,
-    12,
-)  # the most classes whose names, or counts, fit on a chart
+_MOST_NAMED, _MOST_COUNTED = 25, 12  # the most classes whose names, or counts, fit on a chart
 
 
 def charts(evaluation: Evaluation) -> dict[str, bytes]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import importlib.util
 import sys
 from pathlib import Path
 from typing import Any, ClassVar
@@ -98,7 +97,7 @@ def construct(record: type, fields: dict[str, Any]) -> Any:
 
 def _find(tag: str) -> type | None:
     for home in _HOMES if tag.startswith(BUILT_IN) else ():
-        if tag not in _CLASSES and importlib.util.find_spec(f"spdjax.{home}"):
+        if tag not in _CLASSES:
             importlib.import_module(f"spdjax.{home}")
     return _CLASSES.get(tag)
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from spdjax import storage
-from spdjax.data.identity import digests
+from spdjax.data.sets import digests
 from spdjax.recipes.training_data import TrainingData
 from spdjax.train.loop import State
 

@@ -9,10 +9,11 @@ import pytest
 
 import spdjax
 from spdjax import data, metrics
-from spdjax.cli import classify, info, main, splits
+from spdjax.cli import info, main, models
 from spdjax.cli.demo import digit_sets
 from spdjax.cli.notes import note
 from spdjax.cli.outputs import Output
+from spdjax.cli.train import holdout
 
 ARCHIVE_COMMANDS = "index", "search", "duplicates", "update", "list", "remove"
 
@@ -39,7 +40,7 @@ def test_search_lists_and_reports(command, built):
 
 
 def test_classify_with_a_model_or_an_index(command, built, monkeypatch):
-    monkeypatch.setattr(classify, "_PART", 5)
+    monkeypatch.setattr(models, "_PART", 5)
     (result,) = command.json("classify", built / "model", built / "query.mp4")["results"]
     assert result["label"] == "side" and 0.5 < result["probability"] <= 1
     lines = command.text("classify", built / "index", built / "clips").splitlines()
@@ -86,7 +87,7 @@ def test_evaluate_finds_the_sets_that_training_never_saw(command, built):
 
 def test_holdout_keeps_every_class_in_training():
     sets = data.Matrices(np.ones((13, 1, 1)), labels=[0] * 10 + [1] * 2 + [2], groups=np.arange(13))
-    assert sets.labels[splits.held_out(sets, 0.3)].tolist() == [0, 0, 0, 1]
+    assert sets.labels[holdout(sets, 0.3)].tolist() == [0, 0, 0, 1]
 
 
 def test_adding_to_an_index(command, built):
@@ -213,7 +214,7 @@ def test_notes_and_warnings_print_once_as_plain_lines(monkeypatch, capsys):
             warnings.warn("A warning\n  on two lines.", stacklevel=1)
         return {}, ""
 
-    monkeypatch.setattr(info, "run", run)
+    monkeypatch.setattr(info, "run_info", run)
     warnings.simplefilter("always")
     for _ in range(2):
         assert main(["info", "anything"]) == 0

@@ -62,7 +62,7 @@ def run(options):
     weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
     for _ in range(600):
         time.sleep(0.1)
-info.run = run
+info.run_info = run
 """
     stopped = process("info", "anything", prelude=prelude)
     assert stopped.returncode == 130 and "Traceback" not in stopped.stderr
@@ -134,7 +134,7 @@ def run(options):
     threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
     lowered.compile()
     threading.Event().wait(60)
-info.run = run
+info.run_info = run
 """
     stopped = process("info", "anything", prelude=prelude)
     assert (stopped.returncode, stopped.stderr) == (130, "spdjax info: interrupted\n")
@@ -155,7 +155,7 @@ def run(options):
             time.sleep(0.1)
     except KeyboardInterrupt:
         raise RuntimeError("a compiler's own error") from None
-info.run = run
+info.run_info = run
 """
     stopped = process("info", "anything", prelude=prelude)
     assert (stopped.returncode, stopped.stdout) == (130, "whole\n")

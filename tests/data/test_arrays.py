@@ -213,7 +213,7 @@ def test_a_bad_matrix_is_named(tmp_path, spd, spoil, message):
         ({"labels": LABELS}, "no frames or matrices"),
         ({"x": np.ones((4, 2, 3)), "labels": LABELS}, "4 sets in `x`, but 5 labels"),
         ({"x": np.ones((4, 3)), "offsets": [0, 9]}, "offsets"),
-        ({"x": np.ones((4, 3)), "offsets": [0, 3, 1, 4]}, "#1. has no frames"),
+        ({"x": np.ones((4, 3)), "offsets": [0, 3, 1, 4]}, "#1 has no frames"),
         ({"x": np.ones((5, 2, 3)), "labels": [1, 2, np.nan, 1, 2]}, "label 2 .* missing"),
         ({"x": cell([np.ones((2, 3))])}, "Python objects"),
         ({"x": np.ones((2, 5000))}, "limit is 4,096"),

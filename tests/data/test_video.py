@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spdjax import data
+from spdjax import data, storage
 from spdjax.data import spilling
-from spdjax.data.video import Video, decoding, frames
+from spdjax.data.video import Frame, Video, decoding
 
 
 def scene(count, side=48):
@@ -30,19 +30,15 @@ def test_a_picture_that_rests_loses_no_frames_and_can_be_sought(tmp_path, write_
         np.testing.assert_allclose([f.time for f in video.frames()], np.divide(ticks, 25))
         np.testing.assert_allclose([f.time for f in video.at([0.1, 70, 141])], [0.08, 0.96, 122.96])
         np.testing.assert_allclose([f.time for f in video.sample(1, 119)], [0.96, 120, 121, 122])
-        assert (video.duration, video.shape, bool(video.damage)) == (
-            pytest.approx(123),
-            (48, 48),
-            False,
-        )
+        assert video.duration == pytest.approx(123) and not video.damage
         with pytest.raises(ValueError, match="ascending"):
             list(video.at([2, 1]))
 
 
 def test_sampling_decodes_few_frames_and_converts_none(clip, monkeypatch):
     decoded = []
-    monkeypatch.setattr(frames, "scaled", None)
-    monkeypatch.setattr(decoding, "Frame", lambda *a: decoded.append(a) or frames.Frame(*a))
+    monkeypatch.setattr(decoding, "scaled", None)
+    monkeypatch.setattr(decoding, "Frame", lambda *a: decoded.append(a) or Frame(*a))
     with Video(clip) as video:
         np.testing.assert_allclose([frame.time for frame in video.sample(1)], [0, 1, 2, 3])
     assert len(decoded) < 50
@@ -130,6 +126,25 @@ def test_saved_frames_are_not_stepped_again(clip, tmp_path, features):
     np.savez(tmp_path / "saved.npz", frames=sets.frames, offsets=sets.offsets)
     assert sets.lengths.tolist() == [4]
     np.testing.assert_array_equal(data.load(tmp_path / "saved.npz", sets.preprocessing)[0], sets[0])
+
+
+@pytest.mark.parametrize("shape", [(7,), (20, 20), (30, 30)])
+@pytest.mark.parametrize("one_file", [True, False])
+def test_arrays_are_stepped_once_whether_raw_or_saved(tmp_path, rng, shape, one_file):
+    raw = rng.integers(0, 256, (3, 50, *shape)).astype(np.uint8 if shape[1:] else float)
+    np.savez(tmp_path / "raw.npz", frames=raw, labels=[0, 1, 1])
+    sets = data.load(tmp_path / "raw.npz", data.Preprocessing(20 if shape[1:] else None, step=5))
+    assert sets.lengths.tolist() == [10] * 3
+    (saved := tmp_path / "saved").mkdir()
+    if one_file:
+        np.savez(saved / "all.npz", frames=sets.frames, offsets=sets.offsets)
+    for row, frames in enumerate(() if one_file else sets):
+        np.save(saved / f"{row}.npy", frames)
+    settings = storage.loads(storage.dumps(sets.preprocessing))  # as a saved model holds them
+    for path in (saved, tmp_path / "raw.npz"):
+        np.testing.assert_array_equal(list(data.load(path, settings)), list(sets))
+    np.save(tmp_path / "query.npy", raw[0, :10])  # as short as a saved set, but raw
+    assert data.load(tmp_path / "query.npy", settings).lengths.tolist() == [2]
 
 
 def test_a_late_start_decodes_only_from_the_last_key_frame(write_video, tmp_path, monkeypatch):

@@ -85,7 +85,7 @@ def assert_as_ffmpeg_shows(path, shape=(96, 128), check_times=True):
     expected = np.frombuffer(done.stdout, np.uint8).reshape(-1, *shape, 3)
     with Video(path) as video:
         frames = list(video.frames())
-        assert video.shape == shape
+        assert frames[0].picture().shape[:2] == shape
         assert len(frames) == len(expected)
         pictures = np.array([frame.picture() for frame in frames], int)
         error = np.abs(pictures - expected).mean((1, 2, 3)).max()

@@ -10,9 +10,7 @@ from PIL import Image
 from spdjax import data, metrics
 from spdjax.archive import Answer, Match
 from spdjax.report.evaluation import Evaluation
-from spdjax.report.matches import write_search
-from spdjax.report.page import write_evaluation
-from spdjax.report.rankings import Item, Ranking
+from spdjax.report.pages import write_evaluation, write_search
 from spdjax.report.text import printable
 from spdjax.report.thumbnails import Thumbnails
 
@@ -40,8 +38,8 @@ def sets(rng):
 
 
 def test_names_and_labels_stay_text_in_a_self_contained_page(tmp_path, sets):
-    items = [Item(text, text, 3) for text in AWKWARD]
-    examples = [Ranking(item, items, AWKWARD[0]) for item in items]
+    matches = [Match(text, text, 3, None, None, False) for text in AWKWARD]
+    examples = [(Answer(text, text, None, None, matches), AWKWARD[0]) for text in AWKWARD]
     curve = np.linspace(0, 1, 5)
     evaluation = Evaluation(
         sets, None, 0.25, metrics.calibration([0.5], [True]), 0, metrics.Score(0.5), AWKWARD,

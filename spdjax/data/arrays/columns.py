@@ -1,5 +1,6 @@
 """The variables that describe the sets in an array file: labels, names, lengths and a split."""
 
+import functools
 import re
 from itertools import product
 from pathlib import Path
@@ -14,6 +15,7 @@ _SPLIT_VARIABLES = {*product(("idx", "index", "indices", "ind", "rows"), SPLITS.
 _SPLIT_VARIABLES |= {("is", "train"), ("is", "training"), ("is", "test")}
 
 
+@functools.lru_cache(1024)  # a folder of files repeats a few names
 def parse_name(name: str) -> tuple[str, str]:
     """A variable's stem and its side of a split. `y_train` and `train.Y` give ("y", "train")."""
     *outer, words = (

@@ -1,8 +1,9 @@
 """Find the sets among the variables of an array file. Only the documented names count."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,21 +11,9 @@ from spdjax.data.arrays.columns import Columns, parse_name
 from spdjax.data.arrays.variables import OPAQUE, Variable, read_variables
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.sets import are_matrices
-from spdjax.data.sources import SPLITS, Report, as_labels, ignore, is_matlab
+from spdjax.data.sources import SPLITS, Found, Report, is_matlab
 
 _SETS = {"frames", "features", "matrices", "sets", "covariances", "covs", "data", "x"}
-
-
-class Entries(NamedTuple):
-    """The sets at one path, with whatever is known about them."""
-
-    arrays: Any  # a list or a stack, with one entry for each set
-    labels: np.ndarray | None = None
-    is_train: np.ndarray | None = None
-    names: Any = None
-    frames_axis: str | None = None  # None unless the layout settles it
-    groups: Any = None
-    doubt: str = ""  # the error to raise, unless the whole file turns out to be one set
 
 
 def read_set(path: str) -> np.ndarray:
@@ -36,19 +25,27 @@ def read_set(path: str) -> np.ndarray:
     return array[0] if array.ndim == 3 and len(array) == 1 and _is_stack(array) else array
 
 
-def read_sets(path: Path, passed_over: Report = ignore) -> Entries:
-    """The sets in a file that may hold many."""
+def read_sets(path: Path, is_one_set: Callable[[np.ndarray], bool], passed_over: Report) -> Found:
+    """The sets in a file that may hold many. `is_one_set` judges an array that has no labels."""
     variables = read_variables(path)
     names = _chosen(variables, path)
     columns = Columns({k: v for k, v in variables.items() if k not in names}, path)
-    parts = [_part(variables[name], name, columns) for name in names]
-    if len(parts) == 1:
-        entries = parts[0]._replace(is_train=columns.split(len(parts[0].arrays)))
+    if len(names) == 1:
+        found = _part(variables[names[0]], names[0], columns, is_one_set)
+        found = found._replace(is_train=columns.split(len(found.items)))
     else:
-        entries = _joined_split(parts, names, path)
+        parts = [_part(variables[name], name, columns, lambda _: False) for name in names]
+        sides = [SPLITS[parse_name(name)[1]] for name in names]
+        is_train = np.repeat(sides, [len(part.items) for part in parts])
+        found = Found.joined([part._replace(names=None) for part in parts])
+        found = found._replace(is_train=is_train)
+    # Wang et al.'s ETH-80 has no labels: each half runs through 8 classes, 5 sets of 41 views each.
+    is_eth = names == ["ETH_train", "ETH_test"] and [a.shape[-1] for a in found.items] == [41] * 80
+    if is_eth and found.labels is None:
+        found = found._replace(labels=np.arange(80) % 40 // 5, frames_axis="last")
     for name in columns.unused:
         passed_over(Path(f"{path}#{name}"), "is a variable whose name has no meaning here")
-    return entries
+    return found
 
 
 def _chosen(variables: dict[str, Variable], path: str | Path) -> list[str]:
@@ -95,7 +92,7 @@ def _is_divided(array: np.ndarray, variables: dict[str, Variable]) -> bool:
     )
 
 
-def _part(value: Variable, name: str, columns: Columns) -> Entries:
+def _part(value: Variable, name: str, columns: Columns, is_one_set: Callable[..., bool]) -> Found:
     """The sets in one variable, with the columns that belong to them."""
     path, side = columns.path, parse_name(name)[1]
     labels = columns.labels(side)
@@ -106,7 +103,6 @@ def _part(value: Variable, name: str, columns: Columns) -> Entries:
             offsets = np.cumsum([0, *lengths])
         mask = columns.mask(side, value) if offsets is None and lengths is None else None
     axis: str | None = "first"
-    doubt = ""
     if offsets is not None:
         if [*offsets[:1], *offsets[-1:]] != [0, len(value)]:
             raise ValueError(f"the offsets in {path} must run from 0 to the number of frames")
@@ -118,53 +114,32 @@ def _part(value: Variable, name: str, columns: Columns) -> Entries:
     elif mask is not None:
         arrays = [frames[kept] for frames, kept in zip(value, mask, strict=True)]
     else:
-        (arrays, doubt), axis = _unstacked(value, labels, path), None
+        alone = labels is None and isinstance(value, np.ndarray) and is_one_set(value)
+        arrays, axis = _unstacked(value, labels, alone, path), None
     if labels is not None and len(labels) != len(arrays):
         raise ValueError(
             f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels: give one "
             "label a set, and `offsets` or `lengths` if the frames of all sets are in one array"
         )
-    return Entries(arrays, labels, None, columns.names(side, len(arrays)), axis, doubt=doubt)
+    return Found(arrays, columns.names(side, len(arrays)), labels, frames_axis=axis)
 
 
-def _unstacked(value: Variable, labels: np.ndarray | None, path: Path) -> tuple[Any, str]:
-    """The sets along the first or the last axis, and an error message if either is possible."""
+def _unstacked(value: Variable, labels: np.ndarray | None, is_one_set: bool, path: Path) -> Any:
+    """The sets along the first or the last axis of an array, or else the array as one set."""
     if isinstance(value, list):
-        return value, ""
+        return value
     stacks = [value, np.moveaxis(value, -1, 0)]
     if matrices := [*filter(_is_stack, stacks[:: -1 if is_matlab(path) else 1])]:
-        return matrices[0], ""
-    if value.ndim == 2 or (holds_pictures(value) and (labels is None or len(labels) == 1)):
-        return [value], ""
+        return matrices[0]
+    is_clip = holds_pictures(value) and (labels is None or len(labels) == 1)
+    if is_one_set or is_clip or value.ndim == 2:
+        return [value]
     if not is_matlab(path):
-        return value, ""
+        return value
     fitting = [stack for stack in stacks if labels is None or len(stack) == len(labels)]
-    doubt = (
-        f"{path} is ambiguous: the sets in its array of shape {value.shape} could lie along the "
-        "first axis or the last. Save them as a cell array"
-    )
-    return (fitting or stacks)[0], doubt if len(fitting) > 1 else ""
-
-
-def _joined_split(parts: list[Entries], names: list[str], path: Path) -> Entries:
-    """Join the training and the test variables of a file."""
-    arrays = [array for part in parts for array in part.arrays]
-    sides = [SPLITS[parse_name(name)[1]] for name in names]
-    is_train = np.repeat(sides, [len(part.arrays) for part in parts])
-    labelled = [part.labels for part in parts if part.labels is not None]
-    if 0 < len(labelled) < len(parts):
-        labelled = [
-            np.full(len(p.arrays), "") if p.labels is None else as_labels(p.labels).astype(str)
-            for p in parts
-        ]
-    # Wang et al.'s ETH-80 has no labels: each half runs through 8 classes, 5 sets of 41 views each.
-    if (
-        not labelled
-        and names == ["ETH_train", "ETH_test"]
-        and [a.shape[-1] for a in arrays] == [41] * 80
-    ):
-        return Entries(arrays, np.arange(80) % 40 // 5, is_train, frames_axis="last")
-    labels = np.concatenate(labelled) if labelled else None
-    if doubt := next((part.doubt for part in parts if part.doubt), ""):
-        raise ValueError(doubt)
-    return Entries(arrays, labels, is_train, frames_axis=parts[0].frames_axis)
+    if len(fitting) > 1:
+        raise ValueError(
+            f"{path} is ambiguous: the sets in its array of shape {value.shape} could lie along "
+            "the first axis or the last. Save them as a cell array"
+        )
+    return (fitting or stacks)[0]

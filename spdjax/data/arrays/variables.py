@@ -32,7 +32,7 @@ class _TooLarge(Exception):
 
 def read_variables(path: str | Path) -> dict[str, Variable]:
     """Arrays by name. A struct's fields are `struct.field`, and a cell of arrays is a list."""
-    with Path(path).open("rb") as file:  # a missing file is not a damaged one
+    with open(path, "rb") as file:  # noqa: PTH123 (a missing file is not a damaged one)
         try:
             size = os.fstat(file.fileno()).st_size
             return _matlab(file, size) if is_matlab(path) else _numpy(file, size)

@@ -2,12 +2,12 @@
 
 from spdjax.data.finding.folders import EMPTY, find_sets
 from spdjax.data.finding.layouts import AmbiguousLabels, label_sets
-from spdjax.data.finding.paths import Found, find, is_data, list_sets, summarised
+from spdjax.data.finding.paths import find, list_sets, summarised
+from spdjax.data.sources import is_data
 
 __all__ = [
     "EMPTY",
     "AmbiguousLabels",
-    "Found",
     "find",
     "find_sets",
     "is_data",

@@ -22,8 +22,6 @@ from spdjax.data.sources import (
     refuse,
 )
 
-MANIFESTS = (".csv", ".tsv", ".txt")
-
 _COLUMNS = {
     "path": {"path", "file", "filename", "filepath", "folder", "clip", "video", "videopath"},
     "label": {"label", "class", "classname", "category", "target"},
@@ -41,32 +39,29 @@ _Layout = tuple[str, int, list[str], dict[str, int]]
 def read_manifest(path: Path, bad: Report = refuse, passed_over: Report = ignore) -> list[Source]:
     """The sets that a CSV file lists, by paths that are absolute or start at the file's folder."""
     rows, columns = _table(path)
-    sources: list[Source] = []
+    if not rows:
+        raise ValueError(f"{path} lists no sets")
+    sources: dict[int, Source] = {}  # by their lines
     lines: dict[Path, int] = {}
+    spellings: dict[str, str] = {}
     for line, cells in rows:
         try:
-            source = _source(path.parent, cells, columns, bad, passed_over)
-            if source is None:
+            if (source := _source(path.parent, cells, columns, bad, passed_over)) is None:
                 continue
             if (first := lines.setdefault(source.path.resolve(), line)) != line:
                 raise ValueError(f"{source.path} is already listed on line {first}")
+            label = source.label or ""
+            key = _INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).casefold().rstrip(".")
+            if (other := spellings.setdefault(key, label)) != label:
+                raise ValueError(f"{label!r} is spelled {other!r} above it")
         except ValueError as error:
             raise ValueError(f"{path}, line {line}: {error}") from error
-        sources.append(source)
-    if not rows:
-        raise ValueError(f"{path} lists no sets")
+        sources[line] = source
     for field, title in (("label", "label"), ("is_train", "split"), ("group", "group")):
-        blank = [
-            n for n, s in zip(lines.values(), sources, strict=True) if getattr(s, field) is None
-        ]
+        blank = [line for line, source in sources.items() if getattr(source, field) is None]
         if 0 < len(blank) < len(sources):
             raise ValueError(f"{path}, line {blank[0]}: the {title} is missing (empty, NA or None)")
-    spellings: dict[str, str] = {}
-    for line, label in zip(lines.values(), (source.label or "" for source in sources), strict=True):
-        key = _INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).casefold().rstrip(".")
-        if (other := spellings.setdefault(key, label)) != label:
-            raise ValueError(f"{path}, line {line}: {label!r} is spelled {other!r} above it")
-    return sources
+    return list(sources.values())
 
 
 def read_index(path: Path) -> list[Source]:
@@ -89,12 +84,8 @@ def _listed(path: Path, fields: dict[str, Variable]) -> list[Source]:
             f"{path} is an index of {len(files):,} files, but {Path(files[0])} is not under "
             f"{path.parent}: unpack the data beside the index"
         )
-    return [
-        Source(file, [str(file)], str(label), side == 1)
-        for file, label, side in zip(
-            map(base.joinpath, files), as_labels(labels), sides, strict=True
-        )
-    ]
+    rows = zip(map(base.joinpath, files), as_labels(labels), sides, strict=True)
+    return [Source(file, [str(file)], str(label), side == 1) for file, label, side in rows]
 
 
 def _table(path: Path) -> tuple[list[_Row], dict[str, int]]:

@@ -2,80 +2,72 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from spdjax.data.arrays import Entries, read_sets
+from spdjax.data.arrays import read_sets
 from spdjax.data.finding.folders import find_sets
-from spdjax.data.finding.layouts import label_sets
-from spdjax.data.finding.manifests import MANIFESTS, read_index, read_manifest
+from spdjax.data.finding.layouts import AmbiguousLabels, label_sets
+from spdjax.data.finding.manifests import read_index, read_manifest
 from spdjax.data.sets import are_matrices
 from spdjax.data.sources import (
-    PICTURES,
-    VIDEOS,
+    MANIFESTS,
+    Found,
     Note,
+    Paths,
     Report,
     Source,
     as_labels,
     has_suffix,
     ignore,
-    is_array_file,
+    is_data,
     is_matlab,
     is_stored,
     refuse,
 )
-from spdjax.storage import PathLike
-
-
-class Found(NamedTuple):
-    """Sets that have been found but not yet read."""
-
-    items: Any  # a `Source` or an array for each set, as a list or as one stack
-    columns: dict[str, Any]  # `names`, `labels`, `is_train` and `groups`
-    frames_axis: str | None  # None unless the layout settles it
-    from_matlab: bool
-
-    @property
-    def names(self) -> list[str]:
-        return self.columns["names"]
-
-    def take(self, mask: np.ndarray) -> "Found":
-        """The sets where `mask` is true."""
-        kept = {key: c if c is None else [*compress(c, mask)] for key, c in self.columns.items()}
-        return self._replace(items=[*compress(self.items, mask)], columns=kept)
 
 
 def find(
-    path: PathLike | Sequence[PathLike] | Sequence[Source],
-    labelled: bool = True,
+    path: Paths | Sequence[Source],
+    labelled: bool | None = True,
     axes: int | None = None,
     note: Note | None = None,
 ) -> Found:
     """The sets at some paths, or some of the sets that `list_sets` gave.
 
     Nothing is read, except an array file that may hold several sets. `axes` is the number of axes
-    in a frame, if a model has settled that.
+    in a frame, if a model has settled that. `labelled` and `note` are as for `load`.
     """
     paths: Any = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise ValueError("there are no paths to load")
+    if labelled is None:
+        try:
+            return find(paths, True, axes, note)
+        except AmbiguousLabels as error:
+            if note:
+                note(f"Reading without labels, because {error.args[0]}.")
+            labelled = False
+
+    def is_one_set(stack: np.ndarray) -> bool:
+        """Whether a bare array, such as (a, b, c), is `a` frames of one set, and not `a` sets."""
+        if axes:
+            return stack.ndim == axes + 1
+        return len(listed) > 1 and stack.dtype != np.uint8 and not are_matrices(stack)
+
     with summarised(note) as passed_over:
         if isinstance(paths[0], Source):
             listed = [paths]
         else:
             listed = [list_sets(Path(each), labelled, passed_over=passed_over) for each in paths]
-        joined = _joined([_contents(each, axes, len(listed) > 1, passed_over) for each in listed])
-    columns = {"names": joined.names, "groups": joined.groups}
-    if labelled:
-        labels = None if joined.labels is None else as_labels(joined.labels)
-        columns |= {"labels": labels, "is_train": joined.is_train}
-    from_matlab = any(is_matlab(source.files[0]) for source in chain(*listed))
-    return Found(joined.arrays, columns, joined.frames_axis, from_matlab)
+        found = Found.joined([_contents(each, is_one_set, passed_over) for each in listed])
+    if not labelled:
+        return found._replace(labels=None, is_train=None)
+    return found if found.labels is None else found._replace(labels=as_labels(found.labels))
 
 
 @contextmanager
@@ -115,65 +107,18 @@ def list_sets(
     return [Source(path, [str(path)])]
 
 
-def is_data(path: Path) -> bool:
-    """Whether `load` takes paths of this kind."""
-    return path.is_dir() or is_array_file(path) or has_suffix(path, MANIFESTS + VIDEOS + PICTURES)
-
-
 def _contents(
-    sources: list[Source], axes: int | None, among_others: bool, passed_over: Report
-) -> Entries:
-    """The sets at one path, with their names. An array file may hold many if it is there alone."""
-    first = sources[0]
-    if len(sources) == 1 and is_stored(first) and first.label is None:
-        entries = read_sets(Path(first.files[0]), passed_over)
-        if not (count := len(entries.arrays)):
-            raise ValueError(f"{first.path} holds no sets")
-        if not _is_one_set(entries, axes, among_others):
-            if entries.doubt:
-                raise ValueError(entries.doubt)
-            parts = range(count) if entries.names is None else entries.names
-            names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-            return entries._replace(names=names)
-    paths, _, labels, sides, groups = zip(*sources, strict=True)
-    return Entries(
-        sources, _column(labels), _column(sides), [*map(str, paths)], None, _column(groups)
-    )
-
-
-def _is_one_set(entries: Entries, axes: int | None, among_others: bool) -> bool:
-    """Whether a bare array, such as (a, b, c), is `a` frames of one set, and not `a` sets."""
-    stack = entries.arrays
-    if not isinstance(stack, np.ndarray) or entries.labels is not None:
-        return False
-    if axes:
-        return stack.ndim == axes + 1
-    return among_others and stack.dtype != np.uint8 and not are_matrices(stack)
-
-
-def _column(values: Sequence[Any]) -> np.ndarray | None:
-    return None if None in values else np.array(values)
-
-
-def _joined(parts: list[Entries]) -> Entries:
-    """The sets of several paths. A missing label is "", and a missing group is the set's name."""
-    if len(parts) == 1:
-        return parts[0]
-    arrays, labels, sides, names, axes, groups, _ = zip(*parts, strict=True)
-
-    def texts(columns: Sequence[Any], fillers: Sequence[Any]) -> np.ndarray | None:
-        if all(column is None for column in columns):
-            return None
-        pairs = zip(columns, fillers, strict=True)
-        return np.concatenate(
-            [fill if c is None else as_labels(c).astype(str) for c, fill in pairs]
-        )
-
-    return Entries(
-        [*chain(*arrays)],
-        texts(labels, [[""] * len(named) for named in names]),
-        None if any(column is None for column in sides) else np.concatenate(sides),
-        [*chain(*names)],
-        next(filter(None, axes), None),
-        texts(groups, names),
-    )
+    sources: list[Source], is_one_set: Callable[[np.ndarray], bool], passed_over: Report
+) -> Found:
+    """The sets at one path. An array file may hold many if it is there alone."""
+    first, from_matlab = sources[0], any(is_matlab(source.files[0]) for source in sources)
+    if len(sources) > 1 or not is_stored(first) or first.label is not None:
+        paths, _, *columns = zip(*sources, strict=True)
+        labels, sides, groups = (None if None in each else np.array(each) for each in columns)
+        return Found(sources, [*map(str, paths)], labels, sides, groups, from_matlab=from_matlab)
+    found = read_sets(Path(first.files[0]), is_one_set, passed_over)
+    if not (count := len(found.items)):
+        raise ValueError(f"{first.path} holds no sets")
+    parts = range(count) if found.names is None else found.names
+    names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
+    return found._replace(names=names, from_matlab=from_matlab)

@@ -3,19 +3,35 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spdjax.data.pictures import check_pixels
+from spdjax.data.scaling import Picture, Shape, scaled, turned
 from spdjax.data.video.damage import Damage, Holes
-from spdjax.data.video.frames import Display, Frame
 from spdjax.data.video.skipping import REORDERING, Packet, Schedule, needed
 
 _JUMP = 10  # a broadcast stream whose clock jumps by more seconds was joined from pieces
 _INDEXED = ("mov", "matroska", "avi")
 _NO_DISPLAY_TIMES = {"avi", "asf", "mpeg"}  # these may state only when to decode a frame
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One frame of a clip. Its picture is converted only when it is asked for."""
+
+    time: float  # seconds from the start of the clip, as a player counts them
+    duration: float  # in seconds, though the frame stays on show until the next one comes
+    _convert: Callable[[Shape | None, bool], Picture]
+
+    def picture(self, shape: Shape | None = None, color: bool = True) -> Picture:
+        """The upright picture in RGB or grey, stretched to `shape` or at the size it is shown."""
+        return self._convert(shape, color)
 
 
 class FalseStart(Exception):
@@ -51,7 +67,7 @@ class Decoder:
         late = self._by_decoding_time and self._file.format.name != "mpeg"
         self._delay = self._codec.reorder_depth * self.period if late else 0
         self._error = av.FFmpegError
-        self._display: Display | None = None
+        self._display: Callable[..., Picture] | None = None
         self._time: float | None = None  # the time of the last frame
 
     def close(self) -> None:
@@ -124,7 +140,7 @@ class Decoder:
             return
         for frame in frames:
             if self._display is None:
-                self._display = Display(frame, float(self._stream.sample_aspect_ratio or 1))
+                self._display = _display(frame, float(self._stream.sample_aspect_ratio or 1))
             stamp = frame.dts if self._by_decoding_time else frame.pts
             stated = -math.inf if stamp is None else stamp * self._tick - self._origin - self._delay
             if self._time is None:
@@ -134,7 +150,23 @@ class Decoder:
             if frame.is_corrupt:
                 self._damage.add(self._time)
             duration = frame.duration * self._tick or self.period
-            yield Frame(self._time, duration, partial(self._display.picture, frame))
+            yield Frame(self._time, duration, partial(self._display, frame))
+
+
+def _display(first: Any, pixel_aspect: float) -> Callable[..., Picture]:
+    """A function that shows a stream's frames as a player does: turned, with square pixels."""
+    stored = first.side_data.get("DISPLAYMATRIX")
+    matrix = np.frombuffer(stored, np.int32).reshape(3, 3) if stored else np.eye(3)
+    # The matrix takes the point (x, y) to (a·x + c·y, b·x + d·y).
+    (a, b), (c, d) = matrix[:2, :2].tolist()
+    transpose, *flips = (True, b < 0, c < 0) if abs(b) > abs(a) else (False, d < 0, a < 0)
+    full_size = first.height, max(round(first.width * pixel_aspect), 1)
+
+    def picture(frame: Any, shape: Shape | None, color: bool) -> Picture:
+        unturned = shape[::-1] if shape and transpose else shape or full_size
+        return turned(scaled(frame, unturned, color), transpose, *flips)
+
+    return picture
 
 
 def _picture_stream(file: Any) -> Any:

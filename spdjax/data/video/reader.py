@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from spdjax.data import pictures
-from spdjax.data.scaling import Shape, reduced
+from spdjax.data.scaling import reduced
 from spdjax.data.sources import CUT, PICTURES, has_suffix
 from spdjax.data.video.containers import stated_size
 from spdjax.data.video.damage import Damage
-from spdjax.data.video.decoding import Decoder, FalseStart
-from spdjax.data.video.frames import Frame
+from spdjax.data.video.decoding import Decoder, FalseStart, Frame
 from spdjax.data.video.skipping import Schedule
 from spdjax.storage import PathLike
 
@@ -67,11 +66,6 @@ class Video:
     def duration(self) -> float | None:
         """The time in seconds at which the picture ends, if the file states it."""
         return sum(frame.duration for frame in self.frames())
-
-    @cached_property
-    def shape(self) -> Shape:
-        """The height and width at which a player shows it."""
-        return next(self.at([0.0])).picture(color=False).shape
 
     def frames(self, start: float = 0.0) -> Iterator[Frame]:
         """Every frame from the time `start` on."""

@@ -1,26 +1,25 @@
-"""The pages of `search` and `duplicates`: a frame of each match, which links to its moment."""
+"""The HTML pages of the commands. Each needs no other file, no script and no network."""
 
-import io
+import base64
+import functools
 import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
+from spdjax import storage
 from spdjax.archive import Answer, Match
-from spdjax.data.finding import list_sets
-from spdjax.data.pictures import read_picture
-from spdjax.data.scaling import Picture
-from spdjax.data.sources import VIDEOS, has_suffix, ignore, is_array_file
-from spdjax.data.video import Video
-from spdjax.report.page import render
-from spdjax.report.rankings import Item
-from spdjax.report.text import moment, shortened
-from spdjax.report.thumbnails import Thumbnails
+from spdjax.data.sources import VIDEOS, has_suffix, is_array_file
+from spdjax.report.text import moment, printable, shortened
+from spdjax.report.thumbnails import Thumbnails, frame
 from spdjax.threads import parallel_map
 
+if TYPE_CHECKING:  # a search need not wait for the training code to be imported
+    from spdjax.report.evaluation import Evaluation
+
 _MOST_SECTIONS, _MOST_TILES = 100, 20
-_LARGEST = 480, 360  # the width and height that a frame must fit in
+_MARKS = {True: ("right", "✓ "), False: ("wrong", "✗ "), None: ("", "")}
 
 
 class _Tile(NamedTuple):
@@ -41,12 +40,27 @@ class _Tile(NamedTuple):
         return moment(self.start, self.end)
 
 
+def write_evaluation(path: Path, evaluation: "Evaluation", summary: str) -> None:
+    """Write the figures and charts of an evaluation, and some of its queries."""
+    from spdjax.report.plots import charts
+
+    rankings = []
+    for answer, predicted in evaluation.examples:
+        style, mark = _MARKS[predicted == answer.label]
+        texts = f"{mark}{answer.label}", f"predicted {predicted}"
+        tiles = [_tile(answer, match) for match in answer.matches]
+        rankings.append((_Tile(answer.query, None, None, *texts, style), tiles))
+    thumbnail = functools.cache(Thumbnails(filter(None, [evaluation.queries, evaluation.database])))
+    contents = {"evaluation": evaluation, "charts": charts(evaluation), "rankings": rankings}
+    _render(path, "evaluation.html", "Evaluation", summary, thumbnail=thumbnail, **contents)
+
+
 def write_search(path: Path, answers: Sequence[Answer], summary: str, preprocessing: Any) -> None:
     """Write each query beside its matches. `preprocessing` is needed to draw array files."""
     sections = []
     for answer in answers:
         query = _Tile(answer.query, answer.start, answer.end, "Query", answer.label or "", "query")
-        tiles = [_tile(answer, rank, match) for rank, match in enumerate(answer.matches, 1)]
+        tiles = [_tile(answer, match, f"{n}. ") for n, match in enumerate(answer.matches, 1)]
         sections.append((shortened(answer.query), [query, *tiles]))
     if any(tile.style in ("right", "wrong") for _, tiles in sections for tile in tiles):
         summary += " ✓ marks the query's own class, and ✗ another."
@@ -67,10 +81,9 @@ def write_duplicates(
     _write(path, "Duplicates", summary, sections, preprocessing)
 
 
-def _tile(answer: Answer, rank: int, match: Match) -> _Tile:
-    agrees = Item(answer.query, answer.label).agrees(Item(match.name, match.label))
-    style, mark = {True: ("right", "✓ "), False: ("wrong", "✗ "), None: ("", "")}[agrees]
-    headline, detail = f"{rank}. {mark}{match.label or ''}", f"distance {round(match.distance, 3)}"
+def _tile(answer: Answer, match: Match, rank: str = "") -> _Tile:
+    style, mark = _MARKS[answer.label == match.label if answer.label and match.label else None]
+    headline, detail = f"{rank}{mark}{match.label or ''}", f"distance {round(match.distance, 3)}"
     return _Tile(match.name, match.start, match.end, headline, detail, style, match.copy)
 
 
@@ -85,7 +98,7 @@ def _write(path: Path, title: str, summary: str, sections: list[Any], preprocess
     if any(tile.start is not None for _, tiles in shown for tile in tiles):
         summary += " Click a frame to play its file from that moment."
     wanted = list({(tile.name, tile.middle) for _, tiles in shown for tile in tiles})
-    pictures = dict(zip(wanted, parallel_map(lambda w: _jpeg(*w), wanted), strict=True))
+    pictures = dict(zip(wanted, parallel_map(lambda w: frame(*w), wanted), strict=True))
     drawn = Thumbnails([], preprocessing)
     pictures |= {key: drawn(key[0]) for key, jpeg in pictures.items() if jpeg is None}
 
@@ -97,27 +110,25 @@ def _write(path: Path, title: str, summary: str, sections: list[Any], preprocess
         return f"{address}#t={tile.start}" if timed else address
 
     contents = {"sections": shown, "pictures": pictures, "link_to": link_to}
-    render(path, "matches.html", title=title, summary=summary, **contents)
+    _render(path, "matches.html", title, summary, **contents)
 
 
-def _jpeg(name: str, time: float | None) -> bytes | None:
-    """A frame in its own shape, or None for a set that is not pictures or cannot be read."""
-    from PIL import Image
+def _render(path: Path, template: str, title: str, summary: str, **contents: Any) -> None:
+    """Fill in one of this package's templates. Every value is written as text."""
+    import jinja2
 
-    try:
-        image = Image.fromarray(_frame(Path(name), time))
-    except (OSError, ValueError, IndexError):
-        return None
-    image.thumbnail(_LARGEST)
-    image.save(file := io.BytesIO(), "JPEG", quality=80)
-    return file.getvalue()
+    def as_text(value: Any) -> Any:
+        return value if hasattr(value, "__html__") else printable(value)
 
-
-def _frame(path: Path, time: float | None) -> Picture:
-    if path.is_dir():
-        files = list_sets(path, False, ignore)[0].files
-        return read_picture(files[len(files) // 2])
-    if time is None and not has_suffix(path, VIDEOS):
-        return read_picture(path)
-    with Video(path, threads=1) as video:
-        return next(video.at([(video.duration or 0) / 2 if time is None else time])).picture()
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, finalize=as_text
+    )
+    environment.filters |= {
+        "base64": lambda content: base64.b64encode(content).decode(),
+        "shortened": shortened,
+        "tail": lambda name: PurePath(*PurePath(name).parts[-2:]),
+    }
+    page = environment.get_template(template).render(title=title, summary=summary, **contents)
+    with storage.replacing(path) as scratch:
+        scratch.write_text(page, "utf-8")
