@@ -11,7 +11,7 @@ from spdjax import storage
 from spdjax.archive import Answer, Archive, Changes, Team, load_model
 from spdjax.cli.notes import note
 from spdjax.cli.outputs import Output, Result, counted, refuse_input
-from spdjax.data.finding import is_data
+from spdjax.data.sources import is_data
 from spdjax.report import pages
 from spdjax.report.text import moment, printable, shortened, table
 
@@ -33,8 +33,7 @@ def run_index(options: argparse.Namespace) -> Result:
     first, *others = options.paths
     has_model = bool(others) and first.is_file() and not is_data(first)
     paths = others if has_model else options.paths
-    weights = [Path(options.features)] if options.features else []
-    read = [*(paths if options.add else options.paths), *weights]
+    read = filter(None, [*(paths if options.add else options.paths), options.features])
     storage.check_writable(options.index)
     refuse_input(options.index, read)
 
@@ -112,7 +111,7 @@ def _report(options: argparse.Namespace, archive: Archive, *inputs: Path) -> Out
         return None
     page = Output(options.report, options.force, [options.index, *inputs])
     if options.report.exists():
-        refuse_input(options.report, {Path(member.path) for member in archive.sets()})
+        refuse_input(options.report, {member.path for member in archive.sets()})
     return page
 
 

@@ -11,7 +11,7 @@ from spdjax import data
 from spdjax.archive import Archive
 from spdjax.cli.notes import note
 from spdjax.cli.outputs import Result
-from spdjax.data.finding import is_data
+from spdjax.data.sources import is_data
 from spdjax.report.text import table
 from spdjax.search import Index
 from spdjax.storage import is_archive, load

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ _PART = 1024  # sets between two steps of a progress bar
 
 def run_classify(options: argparse.Namespace) -> Result:
     model = _load_model(options)
-    sets = _load_for(model, options.data, labelled=False, progress=options.progress)
+    sets = _load_for(model, options, options.data, labelled=False)
     parts = slices(len(sets), _PART)
     rows: list[tuple[str, Any, float, bool]] = []
     for part in track(parts, "Classifying", options.progress and len(parts) > 1):
@@ -52,7 +51,7 @@ def run_evaluate(options: argparse.Namespace) -> Result:
     weights = model.preprocessing.name if isinstance(model.preprocessing, Extractor) else None
     read = filter(None, [options.model, options.data, options.database, weights])
     page = options.report and Output(options.report, options.force, read)
-    sets = _load_for(model, [options.data], labelled=True, progress=options.progress)
+    sets = _load_for(model, options, [options.data], labelled=True)
     seen = seen_by(model, sets)
     is_train = seen if sets.is_train is None else sets.is_train
     is_query = np.ones(len(sets), bool) if is_train is None or is_train.all() else ~is_train
@@ -60,7 +59,7 @@ def run_evaluate(options: argparse.Namespace) -> Result:
     if not is_query.all():
         queries, database = sets.take(is_query), sets.take(~is_query)
     if options.database:
-        database = _load_for(model, [options.database], labelled=True, progress=options.progress)
+        database = _load_for(model, options, [options.database], labelled=True)
     evaluation = evaluate(model, queries, database)
 
     summary = f"{options.model.name} on {options.data}, in {model.bits}-bit codes."
@@ -114,9 +113,11 @@ def _load_model(options: argparse.Namespace) -> SetHasher:
     return model if options.features is None else with_features(model, options.features)
 
 
-def _load_for(model: SetHasher, paths: Sequence[Path], labelled: bool, progress: bool) -> Any:
+def _load_for(
+    model: SetHasher, options: argparse.Namespace, paths: list[Path], labelled: bool
+) -> Any:
     """Read sets as the model's training data was read. With `labelled`, they must have labels."""
-    sets = model.read(paths, labelled=labelled, progress=progress, note=note)
+    sets = model.read(paths, labelled=labelled, progress=options.progress, note=note)
     if labelled and sets.labels is None:
         raise MissingLabels(paths[0])
     if not model.network.reads_pictures:

@@ -9,6 +9,7 @@ from typing import Any
 from spdjax import storage
 from spdjax.data.finding.manifests import read_index, read_manifest
 from spdjax.data.sources import MANIFESTS, has_suffix, ignore, is_data
+from spdjax.storage import PathLike
 
 Result = tuple[dict[str, Any], str]  # the object that --json prints, and the text for people
 
@@ -19,7 +20,7 @@ class Output:
     """A file to write later. Whatever would stop that is reported now, before the long work."""
 
     def __init__(
-        self, path: Path, overwrite: bool, inputs: Iterable[Path] = (), way_out: str = "--force"
+        self, path: Path, overwrite: bool, inputs: Iterable[PathLike] = (), way_out: str = "--force"
     ) -> None:
         storage.check_writable(path)
         self.path, self._version = path, storage.version(path)
@@ -41,7 +42,7 @@ class Output:
             raise OSError(f"cannot write {self.path}: {reason}") from error
 
 
-def refuse_input(path: Path, inputs: Iterable[Path]) -> None:
+def refuse_input(path: Path, inputs: Iterable[PathLike]) -> None:
     """Refuse an output `path` that is, under any name, a file that `inputs` lead to."""
     if not path.exists():
         return

@@ -298,3 +298,11 @@ def test_only_a_large_stack_of_matrices_stays_on_disk(tmp_path, monkeypatch):
     assert data.load(tmp_path / "stack.npy").matrices.flags.writeable
     monkeypatch.setattr(variables, "MAPPED_BYTES", 0)
     assert not data.load(tmp_path / "stack.npy").matrices.flags.writeable
+
+
+def test_files_in_a_list_keep_their_splits_and_negative_labels(tmp_path, rng):
+    sets = rng.normal(size=(3, 5, 4))
+    np.savez(split := tmp_path / "split.npz", X=sets, is_train=[1, 1, 0])
+    assert data.load([split, split]).is_train.tolist() == [True, True, False] * 2
+    np.savez(signed := tmp_path / "signed.npz", X=sets, y=[-1, 1, -1])
+    assert data.load([signed, signed]).labels.tolist() == [-1, 1, -1] * 2

@@ -12,7 +12,7 @@ from spdjax.data.sources import NO_VALUE, SPLITS, is_matlab
 
 # "valid" is left out, because it is as often a flag of quality.
 _SPLIT_VARIABLES = {*product(("idx", "index", "indices", "ind", "rows"), SPLITS.keys() - {"valid"})}
-_SPLIT_VARIABLES |= {("is", "train"), ("is", "training"), ("is", "test")}
+_SPLIT_VARIABLES |= {("is", "train"), ("is", "training"), ("is", "test"), ("split", "")}
 
 
 @functools.lru_cache(1024)  # a folder of files repeats a few names
@@ -66,6 +66,10 @@ class Columns:
             if isinstance(values, np.ndarray) and values.size == len(np.unique(values)) == count:
                 return self._take(name)
         return None
+
+    @property
+    def has_split(self) -> bool:
+        return any(parse_name(name) in _SPLIT_VARIABLES for name in self.unused)
 
     def split(self, count: int) -> np.ndarray | None:
         """Whether each set is for training. All the variables that give a split must agree."""

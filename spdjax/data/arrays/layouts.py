@@ -26,7 +26,7 @@ def read_set(path: str) -> np.ndarray:
 
 
 def read_sets(path: Path, is_one_set: Callable[[np.ndarray], bool], passed_over: Report) -> Found:
-    """The sets in a file that may hold many. `is_one_set` judges an array that has no labels."""
+    """The sets in a file that may hold many. `is_one_set` judges a bare array."""
     variables = read_variables(path)
     names = _chosen(variables, path)
     columns = Columns({k: v for k, v in variables.items() if k not in names}, path)
@@ -114,8 +114,8 @@ def _part(value: Variable, name: str, columns: Columns, is_one_set: Callable[...
     elif mask is not None:
         arrays = [frames[kept] for frames, kept in zip(value, mask, strict=True)]
     else:
-        alone = labels is None and isinstance(value, np.ndarray) and is_one_set(value)
-        arrays, axis = _unstacked(value, labels, alone, path), None
+        bare = isinstance(value, np.ndarray) and labels is None and not columns.has_split
+        arrays, axis = _unstacked(value, labels, bare and is_one_set(value), path), None
     if labels is not None and len(labels) != len(arrays):
         raise ValueError(
             f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels: give one "
