@@ -42,8 +42,8 @@ def differentiated_as(plain: Function, route: Function) -> Function:
 def self_adjoint(linear: Callable[[Array], Array], x: Array) -> Array:
     """`linear(x)`, for a map that is its own transpose.
 
-    JAX cannot transpose a kernel, and it forgets a custom rule that it transposes. But it keeps a
-    symmetric linear system whole. So this solves v − linear(u) = 0 and u = x, and returns v.
+    JAX forgets a custom rule that it transposes, but it keeps a symmetric linear system whole. So
+    this solves v − linear(u) = 0 and u = x, and returns v.
     """
 
     def system(unknown: Array) -> Array:

@@ -22,21 +22,17 @@ T = TypeVar("T")
 
 # The widest matrices that each kernel takes 16 at a time. Wider ones would outgrow the cache.
 _WIDEST = {
-    "cholesky": 128,
-    "eigenvalues": 256,
+    "cholesky": 512,
+    "eigenvalues": 512,
     "eigh": 256,
-    "inverse": 128,
+    "inverse": 384,
     "last_pivot": 512,
-    "pairs": 128,
-    "recompose": 256,
-    "reweigh": 256,
-    "rotation": 64,
-    "sandwich": 96,
+    "singular_vectors": 64,
 }
 _FEWEST = 8  # Fewer matrices than this do not repay the time to load the kernels.
 # Sixteen matrices in lanes cost about one LAPACK call for every 24 of their width, up to 8 calls.
 _WIDTH_PER_CALL, _MOST_CALLS = 24, 8
-# A batch of matrices of these widths goes one to a core, if it has this many rows in all.
+# `eigh` gives each core one matrix of these widths at a time, if the batch has this many rows.
 _WIDE, _FEWEST_ROWS = range(128, 2049), 1024
 
 
@@ -84,13 +80,14 @@ def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
     name, plain = fn.__name__.lstrip("_"), fallback or fn
 
     def route(*xs: Array) -> Any:
-        shape = xs[0].shape
-        batch, count, d = shape[:-2], math.prod(shape[:-2]), shape[-1]
-        if any(x.dtype != xs[0].dtype or x.shape[: len(batch)] != batch for x in xs):
-            return plain(*xs)  # A kernel checks nothing itself.
-        if in_lanes(name, shape):
+        batch, d, dtype = xs[0].shape[:-2], xs[0].shape[-1], xs[0].dtype
+        count = math.prod(batch)
+        alike = all(x.dtype == dtype and x.shape[:-2] == batch for x in xs)  # No kernel checks.
+        if not (available() and alike and isinstance(count, int)):
+            return plain(*xs)
+        if _suits_lanes(name, count, d):
             kernel, parts = f"matrices:{name}", -(-count // lanes.WIDTH)
-        elif name in ("eigh", "eigenvalues") and _is_wide(count, d, xs[0].dtype):
+        elif name == "eigh" and dtype == "float32" and _is_wide(count, d):
             kernel, parts = f"wide:{name}", count
         else:
             return plain(*xs)
@@ -100,26 +97,14 @@ def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
             lambda: plain(*xs),
         )
 
-    routed = on_cpu(fn, route, plain)
-
-    @functools.wraps(fn)
-    def run(*xs: Array) -> Any:
-        square = xs[0].shape[-1] == xs[0].shape[-2]
-        return routed(*xs) if fallback or (square and available()) else fn(*xs)
-
-    return run
+    return on_cpu(fn, route, plain)
 
 
-def in_lanes(kernel: str, shape: tuple[int, ...]) -> bool:
-    """Whether a batch of matrices of this shape is quickest 16 at a time, in this kernel."""
-    count, d = math.prod(shape[:-2]), shape[-1]
-    if not (available() and isinstance(count, int) and count >= _FEWEST):
-        return False
+def _suits_lanes(kernel: str, count: int, d: int) -> bool:
+    """Whether `count` matrices of width d are quickest 16 at a time, in this kernel."""
     cost = -(-count // (lanes.WIDTH * CORES)) * min(d / _WIDTH_PER_CALL, _MOST_CALLS)
-    return 1 < d <= _WIDEST[kernel] and cost <= -(-count // CORES)
+    return count >= _FEWEST and 1 < d <= _WIDEST[kernel] and cost <= -(-count // CORES)
 
 
-def _is_wide(count: int, d: int, dtype: Any) -> bool:
-    if not (available() and isinstance(count, int) and dtype == "float32"):
-        return False
+def _is_wide(count: int, d: int) -> bool:
     return d in _WIDE and count > 1 and count * d >= _FEWEST_ROWS

@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin
 
 from spdjax import linalg
 from spdjax.estimators.matrices import MatrixEstimator, Metric, Stack, each, mean, weights_of
-from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.products import sandwich
 
 
 class Recenter(TransformerMixin, MatrixEstimator):

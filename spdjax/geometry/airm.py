@@ -4,6 +4,7 @@ Any square root of the base serves to whiten by it, and Cholesky's is the cheape
 """
 
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.sparse.linalg import cg
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float
@@ -13,11 +14,10 @@ from spdjax.geometry.log_norm import positive, squared_log_norm
 from spdjax.geometry.matrix_functions import expm, logm, powm, sqrtm
 from spdjax.linalg import matmul, sym, vech
 from spdjax.linalg.derivatives import differential, spectrum_for
-from spdjax.linalg.factorisations import Matrix, cholesky, inverse
+from spdjax.linalg.factorisations import cholesky, inverse
 from spdjax.linalg.functions import LOG
-from spdjax.linalg.products import average
-from spdjax.linalg.sandwiches import reweigh, sandwich
-from spdjax.linalg.spectrum import Spectrum, compose
+from spdjax.linalg.products import Matrix, average, sandwich
+from spdjax.linalg.spectrum import Spectrum
 
 _LOG = LOG._replace(repair=positive)
 _MOST_ROUNDS = 100  # This limits the conjugate gradients.
@@ -66,7 +66,8 @@ def _newton_step(mean: Matrix, x: Array, weights: Array) -> Matrix:
     """The gradient's eigendecompositions give the Hessian too, so a few steps reach the mean."""
     root = cholesky(mean)
     spectrum = spectrum_for(_LOG, sandwich(inverse(root), x))
-    descent = average(compose(_LOG, spectrum, -jnp.inf), weights)
+    rows = spectrum.vectors.mT
+    descent = _summed(rows, (weights[:, None] * jnp.log(spectrum.values))[..., None] * rows)
     # Later steps correct this one, so it is solved in single precision, and only roughly while the
     # mean is still far away.
     finest = max(jnp.finfo(x.dtype).eps ** 0.5, 1e-5)
@@ -99,12 +100,20 @@ def _solve_hessian(
     logs = jnp.log(spectrum.values)
     half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
-    basis, curvature, factors = (a.astype(dtype) for a in (spectrum.vectors, curvature, weights))
+    rows = spectrum.vectors.mT.astype(dtype)
+    curvature = (weights[:, None, None] * curvature).astype(dtype)
 
     def hessian(e: Matrix) -> Matrix:
+        """The sum of U (curvature ∘ UᵀEU) Uᵀ over the matrices."""
         size = jnp.abs(e).max() + jnp.finfo(e.dtype).tiny
-        return size * average(reweigh(basis, curvature, (e / size).astype(dtype)), factors)
+        inner = matmul(matmul(rows, sym(e / size).astype(dtype)), rows.mT)
+        return size * sym(_summed(rows, matmul(curvature * inner, rows)))
 
     size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # Unscaled squares could underflow.
     zero = jnp.zeros_like(size)  # In JAX 0.12, the default `atol` fails under `shard_map`.
     return size * cg(hessian, sym(b) / size, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]
+
+
+def _summed(a: Float[Array, "n d d"], b: Float[Array, "n d d"]) -> Matrix:
+    """The sum of AᵀB over two stacks, as one large product."""
+    return matmul(lax.collapse(a, 0, 2).T, lax.collapse(b, 0, 2))

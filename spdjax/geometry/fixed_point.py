@@ -13,8 +13,7 @@ from spdjax._meshes import varying_like, varying_together
 from spdjax._rules import with_rule
 from spdjax.linalg import sym
 from spdjax.linalg.factorisations import cholesky, inverse
-from spdjax.linalg.products import average
-from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.products import average, sandwich
 
 Step = Callable[[Array, Array, Array], Array]  # (mean, matrices, weights) ↦ a better mean
 Mean = Callable[[Float[Array, "n d d"], Float[Array, " n"]], Float[Array, "d d"]]

@@ -8,10 +8,9 @@ from jaxtyping import Array, Float
 from spdjax.geometry.matrix_functions import expm, logm
 from spdjax.linalg import matmul, sym, vech
 from spdjax.linalg.derivatives import differential, spectrum_for
-from spdjax.linalg.factorisations import Matrix, cholesky, inverse
+from spdjax.linalg.factorisations import cholesky, inverse
 from spdjax.linalg.functions import EXP, LOG
-from spdjax.linalg.products import average, diagonal, gram
-from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.products import Matrix, average, diagonal, gram, sandwich
 
 Vector = Float[Array, "... k"]
 

@@ -1,14 +1,15 @@
 """The public functions: each checks its arguments and hands over to the metric's own formula."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax._kernels import distance_table, exportable
+from spdjax._kernels import exportable
 from spdjax._meshes import auto_sharded
+from spdjax._rules import Function
 from spdjax.geometry import airm, flat, stein, tiles, wasserstein
 from spdjax.linalg import Symmetric, dense, sym
 from spdjax.linalg.factorisations import definite
@@ -25,9 +26,12 @@ METRICS = tuple(_GEOMETRIES)
 _MARGIN = 8  # The zero eigenvalue of a singular covariance is off by up to 4 rounding errors.
 
 
-@partial(jax.jit, static_argnames=("metric", "squared"))
-@exportable
-@auto_sharded()
+def _compiled(*static: str, core: int = 2) -> Callable[[Function], jax.stages.Wrapped]:
+    """`jax.jit` with these static arguments, for a function that can be sharded and exported."""
+    return lambda fn: jax.jit(exportable(auto_sharded(core)(fn)), static_argnames=static)
+
+
+@_compiled("metric", "squared")
 def distance(
     a: Symmetric, b: Symmetric, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "..."]:
@@ -40,9 +44,7 @@ def distance(
     return squares if squared else _root(squares)
 
 
-@partial(jax.jit, static_argnames=("metric", "squared"))
-@exportable
-@auto_sharded()
+@_compiled("metric", "squared")
 def pairwise(
     a: Symmetric, b: Symmetric | None = None, metric: str = "airm", *, squared: bool = False
 ) -> Float[Array, "... n m"]:
@@ -54,17 +56,14 @@ def pairwise(
         prepared = map(geometry.prepare, stacks)
         if isinstance(geometry, flat.Flat) and all(isinstance(x.shape[0], int) for x in stacks):
             return tiles.euclidean(*prepared)
-        squares = distance_table(metric, partial(tiles.table, geometry.squared), *prepared)
-        return tiles.mirrored(squares) if b is None else squares
+        return tiles.table(geometry.squared, *prepared)
 
     signature = "(n,d,d)->(n,n)" if len(stacks) == 1 else "(n,d,d),(m,d,d)->(n,m)"
     squares = jnp.vectorize(table, signature=signature)(*stacks)
     return squares if squared else _root(squares)
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded(core=3)
+@_compiled("metric", core=3)
 def mean(
     x: Symmetric, weights: Float[ArrayLike, "... n"] | None = None, metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -85,9 +84,7 @@ def mean(
     return _nan_unless(jnp.all(valid | (weights == 0), -1), sym(result))
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded()
+@_compiled("metric")
 def geodesic(
     a: Symmetric, b: Symmetric, t: Float[ArrayLike, "..."], metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -96,25 +93,19 @@ def geodesic(
     return sym(_riemannian(metric).geodesic(a, b, jnp.asarray(t, a.dtype)[..., None, None]))
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded()
+@_compiled("metric")
 def log_map(x: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The velocity at `base` of the geodesic that reaches `x` at t = 1."""
     return sym(_riemannian(metric).log_map(*_points(x, base)))
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded()
+@_compiled("metric")
 def exp_map(v: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... d d"]:
     """The point that the geodesic from `base` with velocity `v` reaches at t = 1."""
     return sym(_riemannian(metric).exp_map(*_alike(*_matrices(v), *_points(base))))
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded()
+@_compiled("metric")
 def transport(
     v: Symmetric, a: Symmetric, b: Symmetric, metric: str = "airm"
 ) -> Float[Array, "... d d"]:
@@ -122,9 +113,7 @@ def transport(
     return sym(_riemannian(metric).transport(*_alike(*_matrices(v), *_points(a, b))))
 
 
-@partial(jax.jit, static_argnames="metric")
-@exportable
-@auto_sharded()
+@_compiled("metric")
 def tangent_features(x: Symmetric, base: Symmetric, metric: str = "airm") -> Float[Array, "... k"]:
     """`log_map` as vectors with the metric's inner product, so their length is the distance.
 

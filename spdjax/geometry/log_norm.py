@@ -8,8 +8,9 @@ from jaxtyping import Array, Float
 
 from spdjax._rules import differentiated_as, with_rule
 from spdjax.linalg.derivatives import differential, spectrum_for
-from spdjax.linalg.factorisations import Matrix, eigenvalues
+from spdjax.linalg.factorisations import eigenvalues
 from spdjax.linalg.functions import LOG
+from spdjax.linalg.products import Matrix
 from spdjax.linalg.spectrum import Scalar, Spectrum
 
 

@@ -1,14 +1,13 @@
 """The Stein divergence, logdet((A + B)/2) − logdet(AB)/2, whose square root is a distance."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from spdjax.geometry.fixed_point import limit
-from spdjax.geometry.tiles import not_negative
 from spdjax.linalg import matmul
-from spdjax.linalg.factorisations import Matrix, cholesky, inverse
-from spdjax.linalg.products import average, diagonal
-from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.products import Matrix, average, diagonal, sandwich
 
 Prepared = tuple[Matrix, Float[Array, "... d"]]
 
@@ -20,7 +19,9 @@ def prepare(x: Matrix) -> Prepared:
 
 def squared(a: Prepared, b: Prepared) -> Float[Array, "..."]:
     middle = diagonal(cholesky((a[0] + b[0]) / 2))
-    return not_negative(jnp.log(middle / a[1] * (middle / b[1])).sum(-1))
+    divergence = jnp.log(middle / a[1] * (middle / b[1])).sum(-1)
+    # This raises to zero what rounding made negative. Unlike a maximum, it keeps the derivatives.
+    return divergence - lax.stop_gradient(jnp.minimum(divergence, 0))
 
 
 def mean(x: Float[Array, "n d d"], weights: Float[Array, " n"]) -> Matrix:

@@ -18,8 +18,14 @@ _CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
 
 
 def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
-    """`squared` between the rows of two pytrees. Within one, only the upper triangle is right."""
-    within, b = b is None, a if b is None else b
+    """`squared` between the rows of two pytrees. Within one, half of the pairs are computed."""
+    if b is not None:
+        return _tiled(squared, a, b, within=False)
+    upper = jnp.triu(_tiled(squared, a, a, within=True), 1)
+    return upper + upper.T
+
+
+def _tiled(squared: Callable[[Any, Any], Array], a: Any, b: Any, within: bool) -> Array:
     n, m = (jax.tree.leaves(side)[0].shape[0] for side in (a, b))
     if not (isinstance(n, int) and isinstance(m, int)):  # Symbolic sizes cannot be cut into tiles.
         return lax.map(lambda row: squared(row, b), a)
@@ -40,16 +46,6 @@ def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[
     blocks = lax.map(block, corners)
     whole = jnp.zeros((*grid.shape, height, width), blocks.dtype).at[corners].set(blocks)
     return whole.swapaxes(1, 2).reshape(len(grid) * height, -1)[:n, :m]
-
-
-def not_negative(squares: Array) -> Array:
-    """Raise to zero what rounding made negative. Unlike a maximum, this keeps the derivatives."""
-    return squares - lax.stop_gradient(jnp.minimum(squares, 0))
-
-
-def mirrored(table: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """The symmetric table with the upper triangle of this one, and zeros on its diagonal."""
-    return jnp.triu(table, 1) + jnp.triu(table, 1).T
 
 
 def euclidean(a: Float[Array, "n k"], b: Float[Array, "m k"] | None = None) -> Float[Array, "n m"]:

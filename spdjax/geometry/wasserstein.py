@@ -10,9 +10,8 @@ from spdjax.geometry.fixed_point import limit
 from spdjax.geometry.matrix_functions import sqrtm
 from spdjax.geometry.runge_kutta import integrate
 from spdjax.linalg import matmul, sym
-from spdjax.linalg.factorisations import Matrix, cholesky, eigh, inverse, rotation
-from spdjax.linalg.products import average
-from spdjax.linalg.sandwiches import reweigh, sandwich
+from spdjax.linalg.factorisations import cholesky, eigh, inverse, rotation
+from spdjax.linalg.products import Matrix, average, reweigh, sandwich
 
 
 def prepare(x: Matrix) -> Matrix:
@@ -47,7 +46,7 @@ def log_map(x: Matrix, base: Matrix) -> Matrix:
 
 
 def exp_map(v: Matrix, base: Matrix) -> Matrix:
-    return base + v + sandwich(_lyapunov(base, v, symmetric=True), base)
+    return base + v + sandwich(_lyapunov(base, v), base)
 
 
 def transport(v: Matrix, a: Matrix, b: Matrix) -> Matrix:
@@ -118,7 +117,7 @@ def _polar(x: Matrix) -> Matrix:
     return with_rule(rotation, rule)(x)
 
 
-def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
+def _lyapunov(x: Matrix, v: Matrix) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
     x, v = varying_together(x, jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape)))
     values, u = eigh(lax.stop_gradient(x))
@@ -126,8 +125,6 @@ def _lyapunov(x: Matrix, v: Matrix, symmetric: bool = False) -> Matrix:
     weights = 1 / jnp.where(sums == 0, jnp.inf, sums)
 
     def solve(_: object, e: Matrix) -> Matrix:
-        if symmetric:
-            return reweigh(u, weights, e)
-        return matmul(u, matmul(weights * matmul(u.mT, matmul(e, u)), u.mT))
+        return reweigh(u, weights, e)
 
     return lax.custom_linear_solve(lambda s: matmul(x, s) + matmul(s, x), v, solve, symmetric=True)

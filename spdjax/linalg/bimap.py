@@ -22,19 +22,12 @@ def congruence(x: Symmetric, w: Float[ArrayLike, "... d k"]) -> Float[Array, "..
 
 @jax.custom_jvp
 def _congruence(x: Array, w: Array) -> Array:
-    return matmul(w.mT, _times(x, w))
+    return matmul(w.mT, matmul(x, w))
 
 
 @_congruence.defjvp
 def _congruence_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """X is symmetric, so XW gives the derivative in W with no second pass over X."""
     (x, w), (dx, dw) = primals, tangents
-    xw = _times(x, w)
+    xw = matmul(x, w)
     return matmul(w.mT, xw), matmul(w.mT, matmul(dx, w)) + 2 * sym(matmul(dw.mT, xw))
-
-
-def _times(x: Array, w: Array) -> Array:
-    """XW. A large product is quicker if its rows fill whole vector registers."""
-    k = w.shape[-1]
-    spare = -k % 16 if k > 48 else 0
-    return matmul(x, jnp.pad(w, [(0, 0)] * (w.ndim - 1) + [(0, spare)]))[..., :k]

@@ -16,9 +16,8 @@ from jaxtyping import Array, Float, ScalarLike
 
 from spdjax._meshes import varying_together
 from spdjax._rules import self_adjoint, with_rule
-from spdjax.linalg.factorisations import Matrix
 from spdjax.linalg.forms import Factored, dense
-from spdjax.linalg.products import matmul, sym
+from spdjax.linalg.products import Matrix, matmul, sym
 from spdjax.linalg.spectrum import Scalar, Spectrum, along_parameter, compose, decompose, derivative
 
 _SLACK = 16  # A slope is off by at most this many rounding errors.

@@ -1,7 +1,5 @@
 """Factorisations of batches of matrices. On a CPU, a kernel or LAPACK computes each of them."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -10,13 +8,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from spdjax._kernels import with_kernel
 from spdjax._rules import Function
 from spdjax.linalg.lapack import one_at_a_time
-from spdjax.linalg.products import matmul, sym
-
-Matrix = Float[Array, "... d d"]
+from spdjax.linalg.products import Matrix, matmul, sym
 
 
-def _factorisation(fn: Function, spread: bool = False) -> Function:
-    return with_kernel(fn, fallback=one_at_a_time(fn, spread))
+def _factorisation(fn: Function) -> Function:
+    return with_kernel(fn, fallback=one_at_a_time(fn))
 
 
 def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
@@ -25,16 +21,16 @@ def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
     return values, rows.mT
 
 
-@partial(_factorisation, spread=True)
+@_factorisation
 def _eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
     vectors, values = lax.linalg.eigh(sym(x), symmetrize_input=False)
     return values, vectors.mT
 
 
-@partial(_factorisation, spread=True)
+@with_kernel
 def eigenvalues(x: Matrix) -> Float[Array, "... d"]:
-    """The eigenvalues of a symmetric `x`, in no particular order."""
-    return jnp.linalg.eigvalsh(x)
+    """The eigenvalues of a symmetric `x`, in no order. Only its kernel skips the eigenvectors."""
+    return eigh(x)[0]
 
 
 @_factorisation
@@ -64,8 +60,13 @@ def inverse(lower: Matrix) -> Matrix:
     return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
 
 
-@_factorisation
 def rotation(x: Matrix) -> Matrix:
-    """The orthogonal matrix nearest to `x`."""
+    """The orthogonal matrix nearest to X = UΣVᵀ, which is UVᵀ."""
+    left, right = _singular_vectors(x)
+    return matmul(left.mT, right)
+
+
+@_factorisation
+def _singular_vectors(x: Matrix) -> tuple[Matrix, Matrix]:
     u, _, vt = jnp.linalg.svd(x)
-    return matmul(u, vt)
+    return u.mT, vt

@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
@@ -23,8 +22,6 @@ from spdjax._rules import Function
 from spdjax.threads import CORES
 
 _CONCURRENT_CALLS = 4  # XLA starts at most this many calls of one program at once.
-_STREAMS = 10  # XLA keeps up to 8 ready operations on one thread, so a turn needs more.
-_SPREAD_WIDTH = 20  # For narrower matrices, waking a thread costs more than it saves.
 
 
 def guarded(fn: Function) -> Function:
@@ -32,29 +29,15 @@ def guarded(fn: Function) -> Function:
     return on_cpu(fn, one_at_a_time(fn), one_at_a_time(fn))
 
 
-def one_at_a_time(fn: Function, spread: bool = False) -> Function:
-    """`fn` as a loop over the matrices, if XLA has so few threads that a batch could hang.
-
-    With `spread`, each turn of the loop makes several calls, which XLA runs side by side.
-    """
+def one_at_a_time(fn: Function) -> Function:
+    """`fn` as a loop over the matrices, if XLA has so few threads that a batch could hang."""
 
     def loop(*xs: Array) -> Any:
         if _threads() > _CONCURRENT_CALLS:
             return fn(*xs)
         batch, count = xs[0].shape[:-2], math.prod(xs[0].shape[:-2])
-        many = isinstance(count, int) and count >= _STREAMS  # An export's may be symbolic.
-        streams = _STREAMS if spread and many and xs[0].shape[-1] >= _SPREAD_WIDTH else 1
-        turns = -(-count // streams)
-        xs = tuple(x.reshape(count, *x.shape[-2:]) for x in xs)
-        starts = [min(i * turns, count - turns) for i in range(streams)]  # These may overlap.
-        parts = [[x[start : start + turns] for x in xs] for start in starts]
-        results = lax.map(lambda turn: [fn(*matrices) for matrices in turn], parts)
-
-        def joined(*ys: Array) -> Array:
-            fresh = [y[stream * turns - starts[stream] :] for stream, y in enumerate(ys)]
-            return jnp.concatenate(fresh).reshape(batch + ys[0].shape[1:])
-
-        return jax.tree.map(joined, *results)
+        results = lax.map(lambda one: fn(*one), [x.reshape(count, *x.shape[-2:]) for x in xs])
+        return jax.tree.map(lambda y: y.reshape(batch + y.shape[1:]), results)
 
     return loop
 

@@ -10,6 +10,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from spdjax._meshes import auto_sharded
 
+Matrix = Float[Array, "... d d"]
+
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b` at the highest precision: an accelerator's default loses small eigenvalues."""
@@ -29,6 +31,23 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     half = matmul(change.mT, rows)
     other = half.mT if rows.shape[-2] >= rows.shape[-1] else matmul(rows.mT, change)
     return gram(rows), half + other
+
+
+def sandwich(a: Matrix, x: Matrix) -> Matrix:
+    """AXAᵀ, for a symmetric X."""
+    # In this order, one A and a stack of X make two large products instead of many small ones.
+    return matmul(matmul(x, a.mT).mT, a.mT)
+
+
+def recompose(u: Float[Array, "... d k"], values: Float[Array, "... k"]) -> Matrix:
+    """U diag(values) Uᵀ."""
+    return matmul(u * values[..., None, :], u.mT)
+
+
+def reweigh(u: Matrix, weights: Matrix, e: Matrix) -> Matrix:
+    """U (weights ∘ UᵀEU) Uᵀ."""
+    inner = matmul(matmul(u.mT, e), u)
+    return matmul(matmul(u, weights * inner), u.mT)
 
 
 def squared_distances(

@@ -10,12 +10,11 @@ from jaxtyping import Array, Float, ScalarLike
 
 from spdjax.linalg.factorisations import eigh
 from spdjax.linalg.forms import Factored, dense
-from spdjax.linalg.products import add_identity, matmul, sym
-from spdjax.linalg.sandwiches import recompose, reweigh
+from spdjax.linalg.products import add_identity, matmul, recompose, reweigh, sym
 
 
 class Spectrum(NamedTuple):
-    """Eigenvalues and their eigenvectors. If k < d, the other directions all have `rest`."""
+    """Eigenvalues and their eigenvectors. If k < d, all others equal `rest`, the least."""
 
     values: Float[Array, "... k"]
     vectors: Float[Array, "... d k"]
@@ -77,19 +76,17 @@ def derivative(
 
     This map is its own adjoint, so it serves forward and reverse mode alike.
     """
-
-    def slopes(a: Array, b: Array) -> Array:
-        a, b = a[..., :, None], b[..., None, :]
-        return f.slope(jnp.maximum(a, b), jnp.minimum(a, b), p)
-
-    values, u, rest = spectrum
-    weights = slopes(values, values)
+    (values, u, rest), e = spectrum, sym(direction)
+    a, b = values[..., :, None], values[..., None, :]
+    # A slope holds only for a ≥ b. Mirroring those entries, instead of sorting each pair first,
+    # lets a costly term such as aᵖ be computed once for each eigenvalue.
+    slopes = f.slope(a, b, p)
+    weights = jnp.where(a >= b, slopes, slopes.mT)
     if rest is None:
-        return reweigh(u, weights, direction)
+        return reweigh(u, weights, e)
     # This is the same sum, with the missing eigenvectors written as I − UUᵀ.
-    e = sym(direction)
-    eu = matmul(e, u)
-    base = slopes(rest, rest)
-    cross = slopes(rest, values) - base
+    eu, rest = matmul(e, u), rest[..., None]
+    base = f.slope(rest, rest, p)
+    cross = f.slope(b, rest, p) - base
     weights = weights - base - cross - cross.mT
     return base * e + sym(matmul(matmul(u, weights * matmul(u.mT, eu)) + 2 * cross * eu, u.mT))

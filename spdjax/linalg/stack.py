@@ -21,8 +21,7 @@ from spdjax.linalg import stiefel
 from spdjax.linalg.bimap import congruence
 from spdjax.linalg.forms import Factored, Symmetric, at_least, standard
 from spdjax.linalg.functions import RECTIFY, rectify
-from spdjax.linalg.products import floating, gram, matmul
-from spdjax.linalg.sandwiches import recompose
+from spdjax.linalg.products import floating, gram, matmul, recompose
 from spdjax.linalg.spectrum import Spectrum, decompose, derivative
 from spdjax.linalg.subsets import fold_rows, put, take
 

@@ -22,12 +22,15 @@ def fold_rows(
     """Fold `visit` over the chosen rows, in groups. The last group is padded with row n."""
     n = chosen.shape[0]
     most = min(n, _GROUP) if isinstance(n, int) else _GROUP  # An export's n may be symbolic.
+    # The spare rows fill the last group. They also leave room for a second turn: with room for
+    # one only, XLA would move the work out of the loop, and always do it.
+    rows = jnp.pad(jnp.sort(jnp.where(chosen, jnp.arange(n), n)), (0, most), constant_values=n)
 
     def loop(group: int, count: Array, state: Any) -> Any:
-        # With room for one turn only, XLA would move its work out of the loop, and always do it.
-        room = n // group + 1
-        rows = jnp.nonzero(chosen, size=room * group, fill_value=n)[0].reshape(room, group)
-        return lax.fori_loop(0, -(-count // group), lambda i, s: visit(rows[i], s), state)
+        def turn(i: Array, state: Any) -> Any:
+            return visit(lax.dynamic_slice_in_dim(rows, i * group, group), state)
+
+        return lax.fori_loop(0, -(-count // group), turn, state)
 
     def on_cpu(count: Array, state: Any) -> Any:
         if most <= _FEW:

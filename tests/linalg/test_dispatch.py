@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from spdjax import geometry, linalg
 from spdjax._kernels import available
-from spdjax.linalg.sandwiches import sandwich
+from spdjax.linalg.factorisations import last_pivot
 
 pytestmark = pytest.mark.skipif(not available(), reason="needs a CPU, and the kernels on")
 
@@ -73,4 +73,5 @@ def test_portable_code_can_be_exported(x):
 
 def test_mixed_precisions_are_left_to_jax(x):
     with jax.enable_x64():
-        assert_allclose(sandwich(np.float64(x), x), x @ x @ x, rtol=1e-3, atol=1e-3)
+        pivots = last_pivot(x, np.full((20, 1, 7), 0.5))
+    assert_allclose(pivots, np.linalg.cholesky(x - np.eye(7) / 2)[:, -1, -1], rtol=1e-4)

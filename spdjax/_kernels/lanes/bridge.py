@@ -120,7 +120,7 @@ def _known(frame: Any) -> bool:
 @routine
 def _granted(api: Any, function: int, shared: int) -> bool:
     """Pass the job's request to one of XLA's functions, and dispose of any error it returns."""
-    error = _ask(api[function], shared + 8 * _REQUEST)
+    error = _call(api[function], (shared + 8 * _REQUEST,))
     if error:
         request = _at(shared + 8 * _REQUEST, np.int64)
         context = request[2]
@@ -171,23 +171,12 @@ def _add(_: Any, address: Any, amount: Any) -> Any:
 
 @instruction
 def _call(_: Any, address: Any, words: Any) -> Any:
-    """Call a C function of these words."""
+    """Call a C function of these words. If it returns nothing, the result means nothing."""
     words = types.UniTuple(_WORD, len(words))
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        arguments = [builder.extract_value(values[1], i) for i in range(len(words))]
-        kind = ir.FunctionType(ir.VoidType(), [word.type for word in arguments])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
-
-    return types.void(_WORD, words), emit
-
-
-@instruction
-def _ask(_: Any, address: Any, word: Any) -> Any:
-    """Call a C function from one word to another."""
-
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        kind = ir.FunctionType(values[1].type, [values[1].type])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+        arguments = [builder.extract_value(values[1], i) for i in range(len(words))]
+        kind = ir.FunctionType(values[0].type, [word.type for word in arguments])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
 
-    return _WORD(_WORD, _WORD), emit
+    return _WORD(_WORD, words), emit

@@ -6,8 +6,7 @@ import numpy as np
 
 from spdjax._kernels.lanes import WIDTH
 from spdjax._kernels.lanes.packing import gather, scratch, starts
-from spdjax._kernels.lanes.products import plus
-from spdjax._kernels.lanes.vectors import any_lane, as_lanes, routine, where
+from spdjax._kernels.lanes.vectors import any_lane, as_lanes, plus, routine, where
 
 # A squared distance below this fraction of the row's squared norm may be mostly rounding error.
 DOUBTFUL = 2.0**-14

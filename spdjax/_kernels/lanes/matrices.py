@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from spdjax._kernels.lanes import WIDTH, eigen, polar, triangular
+from spdjax._kernels.lanes import WIDTH, eigen, jacobi, triangular
 from spdjax._kernels.lanes.packing import gather, load, scatter, scratch, square, starts, store
-from spdjax._kernels.lanes.products import enclose, multiply, symmetrise, transpose
 from spdjax._kernels.lanes.vectors import as_lanes
 
 
@@ -18,7 +17,9 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
     x, n, d = buffers[0], sizes[1], sizes[2]
     a, vectors, values = as_lanes(load(x, n, d, part, False)), square(d, x), scratch(2, d, x)
     work, rows = as_lanes(values), np.empty(WIDTH, np.int64)
-    symmetrise(a, d)
+    for i in range(d):
+        for j in range(i):
+            a[i, j] = a[i, j] * 0.5 + a[j, i] * 0.5
     eigen.solve(a, work[0], work[1], as_lanes(vectors), np.finfo(values.dtype).eps)
     eigen.rank(work[0], work[1])
     for i in range(d):
@@ -74,51 +75,10 @@ def inverse(buffers: Any, sizes: Any, part: int) -> None:
     store(packed, buffers[1], n, d, part)
 
 
-def rotation(buffers: Any, sizes: Any, part: int) -> None:
-    """From X = UΣVᵀ, the rotation UVᵀ."""
+def singular_vectors(buffers: Any, sizes: Any, part: int) -> None:
+    """From X = UΣVᵀ, the matrices Uᵀ and Vᵀ."""
     x, n, d = buffers[0], sizes[1], sizes[2]
-    v, u, result = as_lanes(load(x, n, d, part, False)), as_lanes(square(d, x)), square(d, x)
-    polar.orthogonalise(v, u, d, np.finfo(result.dtype).eps)
-    transpose(u, d)
-    transpose(v, d)
-    multiply(u, v, as_lanes(result), d, False)
-    store(result, buffers[1], n, d, part)
-
-
-def sandwich(buffers: Any, sizes: Any, part: int) -> None:
-    """From A and a symmetric X, the product AXAᵀ."""
-    n, d = sizes[1], sizes[2]
-    a, packed = as_lanes(load(buffers[0], n, d, part, False)), load(buffers[1], n, d, part, False)
-    enclose(a, as_lanes(packed), as_lanes(square(d, buffers[0])), d)
-    store(packed, buffers[2], n, d, part)
-
-
-def recompose(buffers: Any, sizes: Any, part: int) -> None:
-    """From Uᵀ and values (n, d), the product U diag(values) Uᵀ."""
-    x, n, d = buffers[0], sizes[1], sizes[2]
-    u, values = as_lanes(load(x, n, d, part, False)), scratch(1, d, x)
-    scaled, result = as_lanes(square(d, x)), square(d, x)
-    gather(buffers[1], starts(part, n, d), 0, values[0])
-    factors = as_lanes(values)[0]
-    transpose(u, d)
-    for i in range(d):
-        for k in range(d):
-            scaled[i, k] = u[i, k] * factors[k]
-    multiply(scaled, u, as_lanes(result), d, True)
-    store(result, buffers[2], n, d, part)
-
-
-def reweigh(buffers: Any, sizes: Any, part: int) -> None:
-    """From Uᵀ, symmetric weights and E, the product U (weights ∘ Uᵀ sym(E) U) Uᵀ."""
-    x, n, d = buffers[0], sizes[1], sizes[2]
-    u, packed = as_lanes(load(x, n, d, part, False)), load(buffers[2], n, d, part, False)
-    weights, e = as_lanes(load(buffers[1], n, d, part, True)), as_lanes(packed)
-    half = as_lanes(square(d, x))
-    symmetrise(e, d)
-    enclose(u, e, half, d)
-    for i in range(d):
-        for j in range(i + 1):
-            e[i, j] = e[j, i] = e[i, j] * weights[i, j]
-    transpose(u, d)
-    enclose(u, e, half, d)
-    store(packed, buffers[3], n, d, part)
+    left, right = square(d, x), load(x, n, d, part, False)
+    jacobi.orthogonalise(as_lanes(right), as_lanes(left), d, np.finfo(left.dtype).eps)
+    store(left, buffers[1], n, d, part)
+    store(right, buffers[2], n, d, part)

@@ -13,8 +13,7 @@ import numba
 import numpy as np
 
 from spdjax._kernels.lanes.packing import aligned
-from spdjax._kernels.lanes.products import plus
-from spdjax._kernels.lanes.vectors import PANEL, as_panel, routine
+from spdjax._kernels.lanes.vectors import PANEL, as_panel, plus, routine
 
 _NEGLIGIBLE = 2.0**-24  # This fraction of a matrix's size is lost to rounding anyway.
 _CONVERGED = 1e-7  # A step this small leaves an error of about its square.

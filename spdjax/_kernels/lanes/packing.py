@@ -9,8 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from spdjax._kernels.lanes import WIDTH
-from spdjax._kernels.lanes.products import BLOCK
-from spdjax._kernels.lanes.vectors import instruction, routine
+from spdjax._kernels.lanes.vectors import BLOCK, instruction, routine
 
 
 @routine

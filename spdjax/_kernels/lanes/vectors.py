@@ -14,7 +14,8 @@ from numba.np.arrayobj import populate_array
 
 from spdjax._kernels.lanes import WIDTH
 
-PANEL = 4 * WIDTH  # Four registers at once hide the latency of their arithmetic.
+BLOCK = 4  # Four sums at once hide the latency of their arithmetic.
+PANEL = BLOCK * WIDTH
 
 # Compiles a function that only kernels call.
 routine: Callable[[Any], Any] = numba.njit(  # type: ignore[call-overload]
@@ -144,6 +145,12 @@ def total(_: Any, x: Lanes) -> Any:
         return builder.extract_element(sums, index(0))
 
     return x.dtype(x), emit
+
+
+@routine
+def plus(sums: tuple, x: Any, y: tuple) -> tuple:
+    """Four sums, each plus x times its own y."""
+    return sums[0] + x * y[0], sums[1] + x * y[1], sums[2] + x * y[2], sums[3] + x * y[3]
 
 
 def viewer(width: int) -> Callable[..., Any]:

@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from spdjax._kernels.lanes import WIDTH, eigen, merging
-from spdjax._kernels.lanes.packing import aligned, scratch
+from spdjax._kernels.lanes import WIDTH, merging
+from spdjax._kernels.lanes.packing import aligned
 from spdjax._kernels.lanes.vectors import PANEL, as_lanes, as_panel, routine, total
 
 _TINY = 1e-15  # Smaller values count as zero, in a matrix whose largest entry is about 2³⁰.
@@ -42,22 +42,6 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
             values[first + j] = main[columns[j]] / scale
             for i in range(d):
                 rows[first + j, i] = panel[i, j]
-
-
-def eigenvalues(buffers: Any, sizes: Any, part: int) -> None:
-    """From X, the eigenvalues of (X + Xᵀ)/2 in no order."""
-    n, d = sizes[1], sizes[2]
-    x, values = numba.carray(buffers[0], (n, d, d))[part], numba.carray(buffers[1], (n, d))[part]
-    a, main, off = _square(d), np.zeros(d), np.zeros(d)
-    scale = _load(x, a)
-    _tridiagonalise(a, main, off)
-    room = scratch(2, d, buffers[0])
-    for i in range(d):  # Without eigenvectors the rest is quick, so every lane takes the same job.
-        room[0, i], room[1, i] = main[i], off[i]
-    work, no_basis = as_lanes(room), as_lanes(scratch(0, 0, buffers[0]))
-    eigen.diagonalise(work[0], work[1], no_basis, np.finfo(np.float32).eps)
-    for i in range(d):
-        values[i] = room[0, i, 0] / scale
 
 
 @routine

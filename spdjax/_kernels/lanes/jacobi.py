@@ -1,4 +1,4 @@
-"""The rotation nearest to a matrix, by one-sided Jacobi, on one matrix in each lane."""
+"""Singular vectors by the one-sided Jacobi method, on one matrix in each lane."""
 
 import numpy as np
 
