@@ -16,7 +16,7 @@ from spdjax.data.sets import digests
 from spdjax.data.training import find_training, read_training
 from spdjax.report.text import printable
 from spdjax.train import SetHasher, fit, near_duplicates
-from spdjax.train.choices import configured
+from spdjax.train.fitting import configured
 
 _SETTINGS = ("bits", "epochs", "dims", "recipe", "seed", "learning_rate")
 _TRAINED_ON = "trained_on"  # where a model's settings hold a digest of each training set

@@ -99,23 +99,23 @@ class SPDHashClassifier(
         self.hasher_ = train.fit(
             sets, labels, sample_weight=weights, groups=groups, seed=int(seed), **settings
         )
-        self.classes_ = np.asarray(self.hasher_.classes).astype(labels.dtype)
+        self.classes_ = self.hasher_.classes.astype(labels.dtype)
         self.n_features_in_ = sets.features
         self._n_features_out = self.hasher_.bits
         return self
 
     def predict(self, X: data.SetsLike) -> Shaped[np.ndarray, " n"]:
         sets = self._checked(X)
-        return np.asarray(self.hasher_.predict(sets)).astype(self.classes_.dtype)
+        return self.hasher_.predict(sets).astype(self.classes_.dtype)
 
     def predict_proba(self, X: data.SetsLike) -> Float[np.ndarray, "n classes"]:
         sets = self._checked(X)
-        return np.asarray(self.hasher_.predict_proba(sets))
+        return self.hasher_.predict_proba(sets)
 
     def decision_function(self, X: data.SetsLike) -> Float[np.ndarray, "n ..."]:
         """The logit of each class. With two classes, the log odds of the second."""
         sets = self._checked(X)
-        logits = np.asarray(self.hasher_.decision_function(sets))
+        logits = self.hasher_.decision_function(sets)
         return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
 
     def transform(self, X: data.SetsLike) -> UInt8[np.ndarray, "n bits"]:

@@ -67,15 +67,6 @@ class MatrixEstimator(BaseEstimator):
         return tags
 
 
-def weights_of(sample_weight: ArrayLike | None, count: int) -> Float[np.ndarray, " n"]:
-    weights = np.ones(count) if sample_weight is None else np.asarray(sample_weight, float)
-    if weights.shape != (count,):
-        raise ValueError(f"sample_weight of shape {weights.shape} does not fit {count} matrices")
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("sample_weight must be finite, not negative, and not all zero")
-    return weights
-
-
 def mean(
     x: Stack, metric: str, weights: Float[np.ndarray, " n"] | None = None
 ) -> Float[np.ndarray, "d d"]:

@@ -13,8 +13,9 @@ from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, Trans
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from spdjax import geometry
-from spdjax.estimators.matrices import MatrixEstimator, Metric, each, mean, weights_of
+from spdjax import data, geometry
+from spdjax.data.labels import checked_weights
+from spdjax.estimators.matrices import MatrixEstimator, Metric, each, mean
 
 
 class MDM(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, MatrixEstimator):
@@ -36,7 +37,7 @@ class MDM(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ma
         x, labels = self._checked(X, fitting=True), column_or_1d(y, warn=True)
         check_consistent_length(x, labels)
         check_classification_targets(labels)
-        weights, metric = weights_of(sample_weight, len(x)), self._metric("mean")
+        weights, metric = checked_weights(data.Matrices(x), sample_weight), self._metric("mean")
         self.classes_ = np.unique(labels[weights > 0])
         members = labels == self.classes_[:, None]
         self.covmeans_ = np.stack([mean(x[rows], metric, weights[rows]) for rows in members])

@@ -1,11 +1,13 @@
 """The two halves of a code: bits that name the class, and bits that describe the set."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from spdjax.kernel_machine.kernel import Affine, Components
+from spdjax.kernel_machine.kernel import Affine
+from spdjax.kernel_machine.regression import Ridge
 
 _CONTENT_COMPONENTS = 128
 _SHRINKAGE = 0.1
@@ -20,28 +22,34 @@ def usual_class_bits(bits: int, classes: int) -> int:
     return min(max(math.ceil(bits / 2), 6 * int(math.log2(classes))), math.ceil(bits * 3 / 4))
 
 
-def content(
-    components: Components, labels: Int[np.ndarray, " anchors"], bits: int, seed: int
-) -> Affine:
-    """The map from the kernel's responses to the values whose signs are the content bits.
+class Code(NamedTuple):
+    """How a code is divided. Its class bits are a vote among `centres`."""
 
-    It is ITQ on the leading components, once they are whitened within the classes.
-    """
-    count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
-    scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
-    weights = np.zeros((count, bits))
-    if bits and scores.any():
-        members = (labels[:, None] == np.unique(labels)) * np.sqrt(components.weights)[:, None]
-        members /= np.linalg.norm(members, axis=0)
-        residuals = scores - members @ (members.T @ scores)
-        values, vectors = np.linalg.eigh(residuals.T @ residuals)
-        floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
-        whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
-        values, vectors = np.linalg.eigh(whitening @ (scores.T @ scores) @ whitening)
-        whitening = whitening @ (vectors / np.sqrt(1 + values / _MOST_VARIANCE)) @ vectors.T
-        weights = whitening @ _itq(scores @ whitening, bits, seed)
-        weights /= np.std(scores @ weights)
-    return components.projection(np.ones(count)).then(Affine(weights, np.zeros(bits)))
+    centres: Float[np.ndarray, "classes class_bits"]
+    content_bits: int
+    seed: int
+
+    def content(self, ridge: Ridge) -> Affine:
+        """The map from the kernel's responses to the values whose signs are the content bits.
+
+        It is ITQ on the leading components, once they are whitened within the classes.
+        """
+        components, labels, bits = ridge.components, ridge.labels, self.content_bits
+        count = min(max(_CONTENT_COMPONENTS, 2 * bits), len(labels))
+        scores = components.vectors[:, :count] * np.sqrt(components.values[:count], dtype=float)
+        weights = np.zeros((count, bits))
+        if bits and scores.any():
+            members = (labels[:, None] == np.unique(labels)) * np.sqrt(components.weights)[:, None]
+            members /= np.linalg.norm(members, axis=0)
+            residuals = scores - members @ (members.T @ scores)
+            values, vectors = np.linalg.eigh(residuals.T @ residuals)
+            floor = _SHRINKAGE * values.mean() + 1e-4 * components.values[:count].mean()
+            whitening = (vectors / np.sqrt(values + floor)) @ vectors.T
+            values, vectors = np.linalg.eigh(whitening @ (scores.T @ scores) @ whitening)
+            whitening = whitening @ (vectors / np.sqrt(1 + values / _MOST_VARIANCE)) @ vectors.T
+            weights = whitening @ _itq(scores @ whitening, bits, self.seed)
+            weights /= np.std(scores @ weights)
+        return components.projection(np.ones(count)).then(Affine(weights, np.zeros(bits)))
 
 
 def _itq(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from spdjax import losses, nn
 from spdjax.kernel_machine.kernel import Affine
-from spdjax.recipes.plan import Batch
+from spdjax.recipes import Batch
 
 _B1, _B2, _EPS = 0.9, 0.999, 1e-8  # Adam's usual constants
 
@@ -42,7 +42,7 @@ class Objective(struct.PyTreeNode):
 def steps_on_host(
     objective: Objective, model: Classifier, optimiser: Any, inputs: Any, batches: Batch
 ) -> tuple[Classifier, optax.OptState, Float[np.ndarray, " 2"]]:
-    """`loop.steps` in NumPy. On a few sets, compiling would take ten times as long as training."""
+    """`loop.steps` in NumPy. Compiling it would add a quarter to a small job in a new process."""
     adam, schedule = optimiser
     values, means, squares = (_stacked(tree.layer) for tree in (model, adam.mu, adam.nu))
     inputs, count, sums = np.asarray(inputs), int(adam.count), np.zeros(2)

@@ -9,7 +9,6 @@ from jaxtyping import Array, Float
 
 from spdjax import data, devices, linalg
 from spdjax.data.pooling import Pooled
-from spdjax.kernel_machine import ridges
 from spdjax.linalg.pooling import RIDGE
 from spdjax.linalg.products import diagonal, gram
 from spdjax.storage import Record
@@ -74,7 +73,7 @@ class Embedding(Record, tag="spdjax/Embedding"):
     def _of_matrices(self, x: Float[Array, "... d d"]) -> Float[Array, "... k k"]:
         if not self.replaces_ridge:
             return linalg.congruence(x, self._bimap)
-        old = ridges.ridge_of(linalg.trace(x), x.shape[-1])
+        old = ridge_of(linalg.trace(x), x.shape[-1])
         included = linalg.at_least(x - 0.99 * old[..., None, None] * jnp.eye(x.shape[-1]), 0.0)
         x = x - jnp.where(included, old, 0)[..., None, None] * jnp.eye(x.shape[-1])
         new = RIDGE_FRACTION * RIDGE * jnp.sum(diagonal(x) * self.scales * self.scales, -1)
@@ -82,6 +81,11 @@ class Embedding(Record, tag="spdjax/Embedding"):
 
 
 _embed = devices.program(Embedding.__call__)
+
+
+def ridge_of(trace: Float[Any, "..."], width: int) -> Float[Any, "..."]:
+    """What `data.covariances` adds to a diagonal, from the trace of a matrix that includes it."""
+    return trace / (width + 1 / RIDGE)
 
 
 def mean_frame(x: linalg.Factored) -> Float[Array, "... d"]:

@@ -12,8 +12,9 @@ from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
 from spdjax.storage import Record
 
+USUAL_SHARPNESS = 0.3
 _RANK_TOLERANCE = 1e-4  # a smaller eigenvalue, relative to the mean, is only rounding
-LEAST_SPREAD = 1e-6  # a smaller mean squared distance between embedded sets is only rounding
+_LEAST_SPREAD = 1e-6  # a smaller mean squared distance between embedded sets is only rounding
 
 
 class Kernel(Record, tag="spdjax/Kernel"):
@@ -38,7 +39,7 @@ class Kernel(Record, tag="spdjax/Kernel"):
         centre = fractions @ z
         anchors = z - centre
         spread = 2 * float(fractions @ np.einsum("ij,ij->i", anchors, anchors))
-        return cls(centre, anchors, sharpness / max(spread, LEAST_SPREAD))
+        return cls(centre, anchors, sharpness / max(spread, _LEAST_SPREAD))
 
     def __call__(self, z: Float[Any, "n features"]) -> Float[Array, "n anchors"]:
         return jnp.expm1(-self.rate * squared_distances(z - self.centre, self.anchors))
@@ -49,9 +50,14 @@ class Kernel(Record, tag="spdjax/Kernel"):
         norms = products.diagonal()
         return np.expm1(-float(self.rate) * np.maximum(norms + norms[:, None] - 2 * products, 0))
 
-    def padded(self, count: int) -> Self:
-        """The kernel with `count` anchors. A classifier must ignore the added ones."""
-        return self.replace(anchors=pad(self.anchors, count))
+    def extended(self, z: Float[np.ndarray, "more features"]) -> Self:
+        """The same kernel with more anchors."""
+        return self.replace(anchors=np.concatenate([self.anchors, z - self.centre]))
+
+    @property
+    def flat(self) -> bool:
+        """Whether all the anchors are the same."""
+        return float(np.vdot(self.anchors, self.anchors)) < _LEAST_SPREAD * len(self.anchors)
 
 
 class Affine(Record, tag="spdjax/Affine"):
@@ -61,9 +67,9 @@ class Affine(Record, tag="spdjax/Affine"):
     def __call__(self, x: Float[Any, "n inputs"]) -> Float[Array, "n outputs"]:
         return matmul(x, self.weights) + self.bias
 
-    def padded(self, inputs: int) -> "Affine":
-        """The same map with `inputs` inputs, of which it ignores the added ones."""
-        return Affine(pad(self.weights, inputs), self.bias)
+    def padded(self) -> "Affine":
+        """The same map for `padded` inputs, of which it ignores the added ones."""
+        return Affine(padded(self.weights), self.bias)
 
     def then(self, other: "Affine") -> "Affine":
         """This map followed by `other`, as one map."""
@@ -77,6 +83,7 @@ class Components(NamedTuple):
     products over the rows are weighted sums.
     """
 
+    gram: Float[np.ndarray, "anchors anchors"]  # the responses among the anchors
     values: Float[np.ndarray, " rank"]  # in units of `scale`, so that their mean is 1
     vectors: Float[np.ndarray, "anchors rank"]  # a column is zero if its value is only rounding
     scale: float
@@ -87,20 +94,18 @@ class Components(NamedTuple):
     def of(
         cls, gram: Float[np.ndarray, "anchors anchors"], weights: Float[np.ndarray, " anchors"]
     ) -> Self:
-        """The components of `gram`, the responses among the anchors. It is overwritten."""
-        fractions, root = (
-            a.astype(gram.dtype) for a in (weights / weights.sum(), np.sqrt(weights))
-        )
-        mean = fractions @ gram
-        gram -= mean + (mean - mean @ fractions)[:, None]
-        values, vectors = _eigh(gram * root * root[:, None])
+        fractions = (weights / weights.sum()).astype(gram.dtype)
+        root, mean = np.sqrt(weights, dtype=gram.dtype), fractions @ gram
+        centred = gram - (mean + (mean - mean @ fractions)[:, None])
+        centred *= root * root[:, None]
+        values, vectors = _eigh(centred)
         scale = max(float(values.mean()), 1e-12)
         values, vectors = values[::-1] / scale, vectors[:, ::-1].copy()
-        constant = np.sqrt(weights / weights.sum()).astype(vectors.dtype)
+        constant = np.sqrt(fractions)
         vectors -= np.outer(constant, constant @ vectors)
         skew = np.einsum("ij,ij,ij->j", vectors, vectors, vectors)  # fixes each vector's sign
         vectors *= np.where(skew < 0, -1, 1) * (values > _RANK_TOLERANCE)
-        return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean, weights)
+        return cls(gram, np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean, weights)
 
     def projection(self, gains: Float[np.ndarray, " count"]) -> Affine:
         """The map from the kernel's responses to the leading components, times `gains`."""
@@ -110,14 +115,12 @@ class Components(NamedTuple):
         return Affine(weights, -self.mean @ weights)
 
 
-def padded_size(count: int) -> int:
-    """The next multiple of 64, so that folds of about one size use the same compiled programs."""
-    return -(-count // 64) * 64
+def padded(array: np.ndarray, axes: int = 1) -> np.ndarray:
+    """`array` with zeros added to its first `axes`, up to a multiple of 64.
 
-
-def pad(array: np.ndarray, count: int) -> np.ndarray:
-    """`array` with rows of zeros added up to `count`."""
-    return np.pad(array, [(0, count - len(array))] + [(0, 0)] * (array.ndim - 1))
+    Folds of about one size then use the same compiled programs.
+    """
+    return np.pad(array, [(0, -size % 64 * (axis < axes)) for axis, size in enumerate(array.shape)])
 
 
 def _eigh(matrix: Float[np.ndarray, "n n"]) -> tuple[np.ndarray, np.ndarray]:

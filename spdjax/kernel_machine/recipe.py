@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from spdjax import data, devices, losses
-from spdjax.kernel_machine import bits, descent
-from spdjax.kernel_machine.kernel import pad, padded_size
-from spdjax.kernel_machine.patch_start import PatchStart
-from spdjax.kernel_machine.start import TRIAL_SETS, Settings, Start
+from spdjax.kernel_machine import descent, network, patch_network
+from spdjax.kernel_machine.bits import Code, usual_class_bits
+from spdjax.kernel_machine.kernel import padded
+from spdjax.kernel_machine.start import Start
 from spdjax.kernel_machine.views import WIDTHS
 from spdjax.recipes import Plan, Recipe, TrainingData, array_inputs
+from spdjax.recipes.sample import Sample
 
+_TRIAL_SETS = 1024  # choices are compared, and the content bits are fitted, on this many sets
 _STEPS, _LEAST_EPOCHS = 400, 20  # training lasts until it has had both
 _MOST_ANCHORS = 16_384  # their eigenproblem takes several GB, and many minutes
 _SMALL = 4096  # with at most this many sets and weights, NumPy takes a step as quickly as XLA
@@ -50,56 +52,51 @@ class KernelRecipe(Recipe):
     def name(self) -> str:
         return "kernel"
 
-    def start(self, training: TrainingData, seed: int) -> Start | PatchStart:
+    def start(self, training: TrainingData, seed: int) -> Start:
         """Fit every layer in closed form."""
-        classes, features = len(training.classes), training.sets.features
+        classes = len(training.classes)
         tried, others = self._anchors(training, seed)
-        centres = losses.class_centres(classes, self._class_bits(training), seed)
-        content_bits = self.bits - centres.shape[1]
+        usual = usual_class_bits(self.bits, classes)
+        class_bits = usual if self.class_bits is None else self.class_bits
+        code = Code(losses.class_centres(classes, class_bits, seed), self.bits - class_bits, seed)
         if isinstance(training.sets, data.PatchSets):
             if self.sharpness is not None:
                 raise ValueError("on a network's features the kernel is linear: omit sharpness")
             widths = (self.dims[-1], self.dims[-1]) if self.dims else WIDTHS
-            return PatchStart.fit(training, tried, others, widths, centres, content_bits, seed)
-        width = self.dims[-1] if self.dims else _width(len(training.labels), features)
-        settings = Settings(width, self.keep_mean, self.sharpness, self.anchors)
-        return Start.fit(training, tried, others, settings, centres, content_bits, seed)
+            return patch_network.start(tried, others, code, widths)
+        width = self.dims[-1] if self.dims else _width(len(training.labels), training.sets.features)
+        return network.start(tried, others, code, width, self.keep_mean, self.sharpness)
 
-    def plan(self, training: TrainingData, seed: int, start: Start | PatchStart) -> Plan:
+    def plan(self, training: TrainingData, seed: int, start: Start) -> Plan:
         """Train the classifier's last layer, with a penalty for leaving its start."""
-        n, classes = len(training.labels), len(training.classes)
-        inputs = start.inputs(training)
+        n, layer = len(training.labels), start.layer.padded()
         steps = math.ceil(n / self.batch_size)
         epochs = self.epochs or max(math.ceil(_STEPS / steps), _LEAST_EPOCHS)
-        rate = self.learning_rate * start.gain / math.sqrt(len(start.anchors) * classes)
-        decay = _PENALTY_FRACTION * start.stiffness / n
-        small = training.mesh is None and max(n, start.layer.weights.size) <= _SMALL
+        rate = self.learning_rate * start.gain / math.sqrt(start.layer.weights.size)
+        decay = padded(_PENALTY_FRACTION * start.stiffness / n)
+        small = training.mesh is None and max(n, layer.weights.size) <= _SMALL
         return Plan(
-            descent.Classifier(start.layer),
-            descent.Objective(rate, epochs * steps, start.layer.weights, decay),
-            array_inputs(pad(inputs, padded_size(len(inputs)))),
+            descent.Classifier(layer),
+            descent.Objective(rate, epochs * steps, layer.weights, decay),
+            array_inputs(padded(start.inputs(training), axes=2)),
             epochs,
-            finish=lambda trained: start.finished(trained.layer),
-            chosen=start.chosen | {"epochs": epochs, "class_bits": self._class_bits(training)},
-            familiarity=start.familiarity,
-            steps_on_host=descent.steps_on_host if small and devices.on_cpu() else None,
+            lambda trained: start.finished(trained.layer),
+            start.chosen | {"epochs": epochs, "class_bits": start.network.centres.shape[1]},
+            start.familiarity,
+            descent.steps_on_host if small and devices.on_cpu() else None,
         )
 
-    def _class_bits(self, training: TrainingData) -> int:
-        usual = bits.usual_class_bits(self.bits, len(training.classes))
-        return usual if self.class_bits is None else self.class_bits
-
-    def _anchors(self, training: TrainingData, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the anchors: those on which settings are tried, and then the others."""
+    def _anchors(self, training: TrainingData, seed: int) -> tuple[Sample, Sample]:
+        """The anchors: those on which settings are tried, and then the others."""
         classes = len(training.classes)
-        tried = training.sample(max(min(TRIAL_SETS, self.anchors), 4 * classes), seed)
+        tried = training.sample(max(min(_TRIAL_SETS, self.anchors), 4 * classes), seed)
         sampled = training.sample(self.anchors, seed)
         if max(len(tried), len(sampled)) > _MOST_ANCHORS:
             raise ValueError(
                 f"the kernel machine takes at most {_MOST_ANCHORS:,} anchors, and needs 4 for each "
                 f"class, but there are {classes:,} classes and anchors={self.anchors}"
             )
-        return tried, np.setdiff1d(sampled, tried)
+        return Sample(training, tried), Sample(training, np.setdiff1d(sampled, tried))
 
 
 def _width(sets: int, features: int) -> int:

@@ -1,110 +1,53 @@
-"""How the kernel machine starts on frames or matrices: ridge regression on a Gaussian kernel."""
+"""Where the kernel machine's training starts: all that comes from the data in closed form."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from spdjax import data, devices
-from spdjax.data.pooling import Pooled
-from spdjax.kernel_machine import bits
-from spdjax.kernel_machine.kernel import Affine, padded_size
-from spdjax.kernel_machine.network import KernelNetwork
-from spdjax.kernel_machine.short import ShortSets
-from spdjax.kernel_machine.stills import Stills
-from spdjax.kernel_machine.trials import best_trial
-from spdjax.kernel_machine.whitening import candidates
-from spdjax.recipes import TrainingData, duplicates
+from spdjax.kernel_machine.kernel import Affine
+from spdjax.kernel_machine.regression import Ridge
+from spdjax.recipes import Network, TrainingData
+from spdjax.recipes.familiarity import Familiarity
+from spdjax.recipes.sample import Sample
 from spdjax.storage import Record
-
-TRIAL_SETS = 1024  # choices are compared, and the content bits are fitted, on this many sets
-
-
-class Settings(NamedTuple):
-    """The width of the BiMap, and three fields of `KernelRecipe`."""
-
-    width: int
-    keep_mean: bool
-    sharpness: float | None
-    anchors: int
 
 
 class Start(Record, tag="spdjax/Start"):
-    """All that comes from the data in closed form. Only `layer` is then trained."""
+    """A network that lacks its main classifier, which is `projection` and then a trained layer."""
 
-    network: KernelNetwork  # whose classifier ends before `layer`
-    anchors: Int[np.ndarray, " anchors"]  # the rows of the sets that the kernel holds
+    network: Any  # a `KernelNetwork` or a `PatchNetwork`
+    anchors: Int[np.ndarray, " anchors"]  # their rows among the training sets
+    projection: Affine  # from what the network computes of a set to the kernel's components
+    components: Float[np.ndarray, "anchors components"]  # those of the anchors
     layer: Affine  # from the components to the logits
     stiffness: Float[np.ndarray, " components"]  # the penalty on each component's weights
-    gain: float  # from the scores of ridge regression to logits
+    gain: float
     chosen: dict[str, Any]  # for the model's settings
-
-    familiarity = None  # `fit` learns it in the usual way
+    familiarity: Familiarity | None = None
 
     @classmethod
-    def fit(
-        cls,
-        training: TrainingData,
-        tried: Int[np.ndarray, " m"],
-        others: Int[np.ndarray, " _"],
-        settings: Settings,
-        centres: Float[np.ndarray, "classes class_bits"],
-        content_bits: int,
-        seed: int,
+    def of(
+        cls, network: Any, projection: Affine, ridge: Ridge, tried: Sample, others: Sample
     ) -> Self:
-        """Choices are compared on the sets at `tried`, and the `others` then join them."""
-        data.checked(training.sets)
-        of_frames = isinstance(training.sets, data.ImageSets)
-        width, keep_mean, sharpness, most_anchors = settings
-        with_mean, folds = keep_mean and of_frames, duplicates.folds(training, tried)
-        embeddings = candidates(training, tried, width, with_mean)
-        trial = best_trial(embeddings, folds, training.weights[tried], sharpness)
-        if trial.flat:
-            raise ValueError("all the sets are alike, so there is nothing to learn from")
-
-        content = bits.content(trial.components, training.labels[tried], content_bits, seed)
-        short = ShortSets.fit(training, tried, trial, seed) if of_frames else None
-        stills = None
-        if with_mean:
-            stills = Stills.fit(training, tried, folds, trial.embedding, content_bits, seed)
-
-        z = trial.z
-        if len(others):
-            z = np.concatenate([z, training.collect(trial.embedding.of, others)])
-        rows = np.concatenate([tried, others])
-        solution = trial.extended(z, training.labels[rows], training.weights[rows])
-        size = min(padded_size(len(rows)), max(most_anchors, len(rows)))
-        kernel, projection, layer, stiffness = solution.padded(size)
-        content = content.padded(min(padded_size(len(tried)), size))
-        network = KernelNetwork(
-            trial.embedding, kernel, projection, centres, content, short, stills
-        )
-        network, layer = jax.tree.map(lambda a: np.asarray(a, z.dtype), (network, layer))
-        chosen = {
-            "dims": trial.embedding.projection.shape,
-            "sharpness": trial.sharpness,
-            "validation_accuracy": trial.ridge.accuracy,
-            "validation_groups": folds.groups,
-        }
-        return cls(network, rows, layer, stiffness, trial.ridge.gain, chosen)
+        """The start from a regression on the `tried` sets and then the `others`."""
+        of_gram, anchors = ridge.projection, np.concatenate([tried.rows, others.rows])
+        components = ridge.components.gram @ of_gram.weights + of_gram.bias
+        layer, stiffness = ridge.layer(ridge.targets), ridge.penalty * ridge.stretch**2
+        chosen = {"validation_accuracy": ridge.accuracy, "validation_groups": tried.folds.groups}
+        return cls(network, anchors, projection, components, layer, stiffness, ridge.gain, chosen)
 
     def inputs(self, training: TrainingData) -> Float[np.ndarray, "sets components"]:
-        """What `layer` sees of this process's sets. If all are anchors, none is embedded again."""
-        network = self.network
-        if len(self.anchors) == len(training.labels) <= TRIAL_SETS:
-            own = np.flatnonzero(training.holds(self.anchors))
-            responses = network.kernel.among_anchors()[own[np.argsort(self.anchors[own])]]
-            return responses @ network.classifier.weights + network.classifier.bias
-        placed = jax.device_put(network)
-        return data.map_pooled(
-            lambda x: _inputs(placed, x), training.sets, keep_mean=network.keep_mean
-        )
+        """The components of this process's sets."""
+        inputs = np.empty((len(training.sets), len(self.anchors)), self.components.dtype)
+        inputs[training.own(self.anchors)] = self.components[training.holds(self.anchors)]
+        rest = Sample(training, np.setdiff1d(np.arange(len(training.labels)), self.anchors))
+        for positions, sets in rest.parts():
+            rows = training.own(rest.rows[positions])
+            inputs[rows] = self.network.projected(sets, self.projection)
+        return inputs
 
-    def finished(self, layer: Affine) -> KernelNetwork:
-        return self.network.replace(classifier=self.network.classifier.then(layer))
-
-
-@devices.program
-def _inputs(network: KernelNetwork, x: Pooled) -> Array:
-    return network.classifier(network.kernel(network.embedding(x)))
+    def finished(self, layer: Affine) -> Network:
+        """The whole network, given the trained layer. Rows of padding in that are dropped."""
+        unpadded = Affine(layer.weights[: len(self.anchors)], layer.bias)
+        return self.network.with_classifier(self.projection.then(unpadded))

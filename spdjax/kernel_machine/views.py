@@ -9,14 +9,15 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from spdjax import data, linalg
 from spdjax.data.patch_sets import symmetric_places
-from spdjax.recipes.training_data import TrainingData
+from spdjax.recipes.sample import Sample
 from spdjax.storage import Record
 from spdjax.threads import parallel_map
 
+VIEWS = ("appearance", "change", "means")
 APPEARANCE, CHANGE, MEANS = range(3)
 WIDTHS = (192, 128)  # the two BiMaps' widths: change has fewer directions above the noise
 _WHITENING = (0.25, 0.0)  # each BiMap's power: 0.5 would whiten fully, and lift the noise too
@@ -31,23 +32,14 @@ class Views(Record, tag="spdjax/Views"):
     centre: Float[np.ndarray, " features"]
 
     @classmethod
-    def fit(
-        cls, training: TrainingData, rows: Int[np.ndarray, " m"], widths: tuple[int, int]
-    ) -> tuple[Self, Float[np.ndarray, "m features"]]:
-        """Fit the views to the sets at `rows`. Also returns those sets' vectors."""
-        weights, d = training.weights[rows], training.sets.features
-        own = iter(weights[training.holds(rows)])
-        total = np.zeros((2, d, d))
-        for part in training.parts(rows):
-            for matrices, moving in zip(part, part.moving, strict=True):
-                traces = np.trace(matrices, axis1=1, axis2=2).clip(min=1e-30)
-                total += matrices * (next(own) * np.array([1, moving]) / traces)[:, None, None]
-        total = np.sum(training.gather(total), 0)
+    def fit(cls, sample: Sample, widths: tuple[int, int]) -> tuple[Self, Float[np.ndarray, "m _"]]:
+        """Fit the views to some sets. Also returns those sets' vectors."""
+        total = sample.total(_unit_trace_sum, sample.weights)
         views = cls(list(map(_bimap, total, widths, _WHITENING)), np.zeros(0, np.float32))
-        raw = training.collect(views._uncentred, rows)
+        raw = sample.collect(views._uncentred)
         centres = []
         for span in views.spans:
-            present = weights * raw[:, span].any(1)
+            present = sample.weights * raw[:, span].any(1)
             centres.append(np.float32(present / (present.sum() or 1)) @ raw[:, span])
         views = views.replace(centre=np.concatenate(centres))
         return views, views._standardised(raw)
@@ -62,7 +54,7 @@ class Views(Record, tag="spdjax/Views"):
         sizes = [bimap.shape[1] * (bimap.shape[1] + 1) // 2 for bimap in self.bimaps]
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes, 2 * self.width]).tolist())]
 
-    def by_column(self, values: tuple[float, float, float]) -> Float[np.ndarray, " features"]:
+    def by_column(self, values: tuple[float, ...]) -> Float[np.ndarray, " features"]:
         """Repeat each view's value for each of its columns."""
         return np.repeat(np.array(values, "f"), [span.stop - span.start for span in self.spans])
 
@@ -91,6 +83,15 @@ class Views(Record, tag="spdjax/Views"):
             lengths = np.linalg.norm(view, axis=1, keepdims=True)
             view /= np.where(lengths > _ROUNDING, lengths, np.inf)
         return z
+
+
+def _unit_trace_sum(sets: data.PatchSets, weights: np.ndarray) -> Float[np.ndarray, "2 d d"]:
+    """The weighted sum of each view's matrices, each divided by its trace."""
+    total = np.zeros((2, sets.features, sets.features))
+    for matrices, moving, weight in zip(sets, sets.moving, weights, strict=True):
+        traces = np.trace(matrices, axis1=1, axis2=2).clip(min=1e-30)
+        total += matrices * (weight * np.array([1, moving]) / traces)[:, None, None]
+    return total
 
 
 def _bimap(mean: Float[np.ndarray, "d d"], width: int, power: float) -> Float[np.ndarray, "d k"]:

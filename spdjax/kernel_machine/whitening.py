@@ -1,41 +1,36 @@
 """Fitting an `Embedding`: the directions in which the training sets' mean matrix is white."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from spdjax import data
-from spdjax.kernel_machine import ridges
-from spdjax.kernel_machine.embedding import RIDGE_FRACTION, Embedding
+from spdjax.kernel_machine.embedding import RIDGE_FRACTION, Embedding, ridge_of
 from spdjax.linalg.pooling import RIDGE
 from spdjax.recipes import units
-from spdjax.recipes.training_data import TrainingData
+from spdjax.recipes.sample import Sample
+
+_PROBES = 12  # the number of matrices that are searched for the usual ridge
+_ROUNDING = 1e-5  # subtracting that ridge may leave this fraction of it behind
 
 
 def candidates(
-    training: TrainingData, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
+    sample: Sample, width: int, with_mean: bool
 ) -> Iterator[tuple[Embedding, Float[np.ndarray, "m features"]]]:
-    """Yield each embedding to try, with the vectors that it gives for the sets at `rows`.
+    """Yield each embedding to try, with the vectors that it gives for the sample.
 
-    They differ in whether a set's mean frame counts, and in whether its trace does.
+    Each whitens the sample's mean matrix, in its `width` main directions. They differ in whether a
+    set's mean frame counts, and in whether its trace does.
     """
-    for embedding in _fitted(training, rows, width, with_mean):
-        z = training.collect(embedding.of, rows)
-        yield embedding, z
-        yield embedding.replace(scale_weight=0.0), np.pad(z[:, :-1], [(0, 0), (0, 1)])
-
-
-def _fitted(
-    training: TrainingData, rows: Int[np.ndarray, " m"], width: int, with_mean: bool
-) -> Iterator[Embedding]:
-    """Embeddings that whiten the mean matrix at `rows`, in its `width` main directions."""
-    weights, dtype = training.weights[rows], _precision(training.sets)
-    means, variances = training.collect(units.means_and_variances, rows).swapaxes(0, 1)
-    replaces_ridge = ridges.ridge_hides_a_feature(training, rows, variances)
-    less_ridge = replaces_ridge and isinstance(training.sets, data.Matrices)
-    variances = ridges.without_ridge(variances) if less_ridge else variances
+    weights, sets = sample.weights, sample.training.sets
+    dtype = jax.dtypes.canonicalize_dtype(np.float64 if sets[0].dtype == np.float64 else np.float32)
+    means, variances = sample.collect(units.means_and_variances).swapaxes(0, 1)
+    replaces_ridge = _ridge_hides_a_feature(sample, variances)
+    less_ridge = replaces_ridge and isinstance(sets, data.Matrices)
+    variances = _without_ridge(variances) if less_ridge else variances
     usual = _typical(variances, weights)
     if with_mean:  # a feature that no set changes may still differ between the sets
         usual = np.where(usual > 0, usual, units.variance(means, weights))
@@ -50,12 +45,17 @@ def _fitted(
             continue
         used = weights * (traces > 0) / (weights @ (traces > 0))
         traces = np.where(traces > 0, traces, 1)
-        shape = _covariance_sum(training, rows, used / traces, scales, less_ridge)
+        shape = sample.total(partial(_covariance_sum, scales, less_ridge), used / traces)
+        if less_ridge or isinstance(sets, data.ImageSets):
+            shape += np.diag(RIDGE_FRACTION * RIDGE * np.trace(shape) * (scales > 0))
         shape += mean_weight * (offsets.T * used / traces) @ offsets
         basis = _whitening(shape, width) * np.exp(-used @ np.log(traces) / 2)
         kept_origin = origin.astype(dtype) if with_mean else None
         fields = kept_origin, mean_weight, 1.0, scales.astype(dtype), least, replaces_ridge
-        yield Embedding(basis.astype(dtype), *fields)
+        embedding = Embedding(basis.astype(dtype), *fields)
+        z = sample.collect(embedding.of)
+        yield embedding, z
+        yield embedding.replace(scale_weight=0.0), np.pad(z[:, :-1], [(0, 0), (0, 1)])
 
 
 def _typical(
@@ -78,35 +78,41 @@ def _typical(
     return usual
 
 
-def _precision(sets: data.Sets) -> np.dtype:
-    """The type that the sets are pooled in."""
-    double = sets[0].dtype == np.float64
-    return jax.dtypes.canonicalize_dtype(np.float64 if double else np.float32)
+def _ridge_hides_a_feature(sample: Sample, variances: Float[np.ndarray, "m d"]) -> bool:
+    """Whether the sets' matrices include the usual ridge, and it exceeds some feature's variance.
+
+    That is the ridge of `data.covariances`. It is a fraction of the trace, so it depends on the
+    units. Matrices are taken to include it if the least eigenvalue of each is about that large.
+    """
+    of_matrices = isinstance(sample.training.sets, data.Matrices)
+    own = sample.weights @ (_without_ridge(variances) if of_matrices else variances)
+    hides = bool((own < RIDGE * own.sum()).any())
+    if not (hides and of_matrices):
+        return hides
+    rows = sample.rows[variances.any(1)]
+    probes = sample.training.collect(lambda sets: sets.matrices, rows[:: len(rows) // _PROBES + 1])
+    eigenvalues = np.linalg.eigvalsh(probes.astype(float))
+    least = eigenvalues[:, 0] / ridge_of(eigenvalues.sum(1), len(own))
+    return bool(((least > 0.99) & (least < 2)).all())
+
+
+def _without_ridge(variances: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "n d"]:
+    """The variances of matrices that include the usual ridge, less that ridge."""
+    ridge = ridge_of(variances.sum(1, keepdims=True), variances.shape[1])
+    return np.where(variances > (1 + _ROUNDING) * ridge, variances - ridge, 0)
 
 
 def _covariance_sum(
-    training: TrainingData,
-    rows: Int[np.ndarray, " m"],
-    factors: Float[np.ndarray, " m"],
-    scales: Float[np.ndarray, " d"],
-    less_ridge: bool,
+    scales: Float[np.ndarray, " d"], less_ridge: bool, sets: data.Sets, factors: np.ndarray
 ) -> Float[np.ndarray, "d d"]:
-    """Σ factor·X over the sets at `rows` in all processes, with X in the scaled units."""
-    d = len(scales)
-    total = np.zeros((d, d))
-    own = iter(factors[training.holds(rows)])
-    for part in training.parts(rows):
-        if isinstance(part, data.Matrices):
-            matrix = sum(next(own) * matrix.astype(float) for matrix in part)
-            matrix -= less_ridge * ridges.ridge_of(np.trace(matrix), d) * np.eye(d)
-            total += matrix * scales * scales[:, None]
-        else:
-            stacked = np.concatenate([_deviations(frames, scales, next(own)) for frames in part])
-            total += stacked.T @ stacked
-    total = np.sum(training.gather(total), 0)
-    if less_ridge or isinstance(training.sets, data.ImageSets):
-        total += np.diag(RIDGE_FRACTION * RIDGE * np.trace(total) * (scales > 0))
-    return total
+    """Σ factor·X over the sets, with X in the scaled units."""
+    if isinstance(sets, data.ImageSets):
+        pairs = zip(sets, factors, strict=True)
+        stacked = np.concatenate([_deviations(frames, scales, factor) for frames, factor in pairs])
+        return (stacked.T @ stacked).astype(float)
+    total = np.einsum("n,nij->ij", factors, sets.matrices)
+    total -= less_ridge * ridge_of(np.trace(total), len(total)) * np.eye(len(total))
+    return total * scales * scales[:, None]
 
 
 def _deviations(frames: np.ndarray, scales: np.ndarray, factor: float) -> Float[np.ndarray, "n d"]:

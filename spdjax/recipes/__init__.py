@@ -2,8 +2,7 @@
 
 from spdjax.recipes.inputs import Inputs, array_inputs, pooled_inputs
 from spdjax.recipes.network import Network
-from spdjax.recipes.plan import Batch, Objective, Plan
-from spdjax.recipes.recipe import Recipe
+from spdjax.recipes.recipe import Batch, Objective, Plan, Recipe
 from spdjax.recipes.training_data import TrainingData
 
 __all__ = [

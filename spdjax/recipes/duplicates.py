@@ -8,8 +8,6 @@ from jaxtyping import Float, Int
 from spdjax import data
 from spdjax.data.labels import checked_labels
 from spdjax.recipes import units
-from spdjax.recipes.folds import Folds
-from spdjax.recipes.training_data import TrainingData
 
 _NEAR = 0.25  # sets are near below this fraction of the median squared distance in their class
 _SMALL_GROUP = 8  # a group may always hold this many sets
@@ -24,48 +22,41 @@ def near_duplicates(sets: data.SetsLike, labels: Any = None) -> Int[np.ndarray, 
     No class of two sets or more ends as one group. `labels` are by default those of the sets.
     """
     sets = sets if isinstance(sets, data.PatchSets) else data.checked(sets)
-    labels = checked_labels(sets, labels)
-    return _groups(_summaries(sets), labels)
+    return groups(type(sets), summaries(sets), checked_labels(sets, labels))
 
 
-def folds(training: TrainingData, rows: Int[np.ndarray, " m"]) -> Folds:
-    """The sets at `rows` in their given groups, or else with their near-duplicates."""
-    labels = training.labels[rows]
-    if training.groups is not None:
-        return Folds.of(labels, training.groups[rows])
-    return Folds.of(labels, _groups(training.collect(_summaries, rows), labels))
+def groups(kind: type, summaries: np.ndarray, labels: np.ndarray) -> Int[np.ndarray, " n"]:
+    """`near_duplicates` from the `summaries` of sets of the type `kind`.
 
-
-def _groups(summaries: Float[np.ndarray, "n ..."], labels: np.ndarray) -> Int[np.ndarray, " n"]:
-    """Each class is standardised alone, or the differences between classes would hide the rest."""
+    Each class is standardised alone, or the differences between classes would hide the rest.
+    """
     first = np.arange(len(labels))
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        vectors = _standardised(summaries[members])
+        vectors = _standardised(kind, summaries[members])
         for block in np.array_split(np.arange(len(members)), -(-len(members) // _BLOCK)):
             first[members[block]] = members[block][_first_alike(vectors[block])]
     return np.unique(first, return_inverse=True)[1]
 
 
-def _summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
+def summaries(sets: data.Sets | data.PatchSets) -> Float[np.ndarray, "n ..."]:
     """What is compared of each set: its mean tokens, its means and variances, or its matrix."""
     if isinstance(sets, data.PatchSets):
         return sets.means.reshape(len(sets), 2 * sets.features).astype(float)
     if isinstance(sets, data.ImageSets):
-        return units.means_and_variances(sets).reshape(len(sets), 2, 1, sets.features)
+        return units.means_and_variances(sets)
     step = -(-sets.features // _CHANNELS)
     return sets.matrices[:, ::step, ::step].astype(float)
 
 
-def _standardised(summaries: Float[np.ndarray, "n ..."]) -> Float[np.ndarray, "n features"]:
+def _standardised(kind: type, summaries: np.ndarray) -> Float[np.ndarray, "n features"]:
     """Summaries as vectors that do not depend on the units of the features."""
-    if summaries.ndim == 2:  # mean tokens, whose features all have the same unit
+    if issubclass(kind, data.PatchSets):  # a token's features all have the same unit
         return summaries
-    if summaries.ndim == 4:  # the means and variances of frames
-        means, variances = summaries[:, 0, 0], summaries[:, 1, 0]
-        scales = units.scales(
-            units.variance(means, np.ones(len(means))) + variances.mean(0), summaries.dtype
-        )
+    if issubclass(kind, data.ImageSets):
+        means, variances = summaries.swapaxes(0, 1)
+        overall = units.variance(means, np.ones(len(means))) + variances.mean(0)
+        scales = units.scales(overall, summaries.dtype)
         return np.hstack([means * scales, np.sqrt(variances) * scales])
     scales = units.scales(np.einsum("nii->i", summaries), summaries.dtype)
     matrices = _unit_norm(summaries * scales * scales[:, None])

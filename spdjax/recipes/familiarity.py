@@ -10,11 +10,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from flax import struct
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from spdjax import data
-from spdjax.recipes import duplicates, units
-from spdjax.recipes.folds import Folds
+from spdjax.recipes import units
+from spdjax.recipes.sample import Sample
 from spdjax.recipes.training_data import TrainingData
 from spdjax.storage import Record
 
@@ -41,16 +41,9 @@ class Familiarity(Record, tag="spdjax/Familiarity"):
     limit: float
 
     @classmethod
-    def fit(
-        cls,
-        training: TrainingData,
-        rows: Int[np.ndarray, " m"],
-        folds: Folds,
-        look: Look,
-        logits: Float[np.ndarray, "m classes"] | None = None,
-    ) -> Self:
-        """Learn from the sets at `rows`. `logits` are theirs when their sources are left out."""
-        looks = training.collect(lambda sets: _looks(sets, look), rows)
+    def fit(cls, sample: Sample, look: Look, logits: np.ndarray | None = None) -> Self:
+        """Learn from some sets. `logits` are theirs when their sources are left out."""
+        looks, folds = sample.collect(lambda sets: _looks(sets, look)), sample.folds
         centre, variances = looks.mean(0), units.variance(looks, np.ones(len(looks)))
         if look == "tokens":  # a token's features all have the same unit
             variances[:] = variances.mean()
@@ -78,11 +71,10 @@ class Familiarity(Record, tag="spdjax/Familiarity"):
     @classmethod
     def of_sample(cls, training: TrainingData, keep_mean: bool, seed: int) -> Self:
         """Learn from a sample of the sets, whose mean frames count only with `keep_mean`."""
-        rows = training.sample(_SAMPLE, seed)
         look: Look = "frames" if keep_mean else "deviations"
         if isinstance(training.sets, data.PatchSets):
             look = "tokens"
-        return cls.fit(training, rows, duplicates.folds(training, rows), look)
+        return cls.fit(Sample(training, training.sample(_SAMPLE, seed)), look)
 
     def is_unlike(
         self, sets: Any, logits: Float[np.ndarray, "n classes"]

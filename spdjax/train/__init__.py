@@ -2,8 +2,7 @@
 
 from spdjax.kernel_machine.recipe import KernelRecipe
 from spdjax.recipes.duplicates import near_duplicates
-from spdjax.train.choices import RECIPES
-from spdjax.train.fitting import fit
+from spdjax.train.fitting import RECIPES, fit
 from spdjax.train.hasher import SetHasher
 from spdjax.train.paper import PaperRecipe
 

@@ -10,9 +10,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int
 
 from spdjax import devices
-from spdjax.recipes.inputs import CPU_BUDGET, Inputs
-from spdjax.recipes.plan import Batch
-from spdjax.recipes.training_data import TrainingData
+from spdjax.recipes import Batch, Inputs, TrainingData
+from spdjax.recipes.inputs import CPU_BUDGET
 
 
 class Feed:

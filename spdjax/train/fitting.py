@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from spdjax import data, forks, linalg
 from spdjax.arguments import are_paths
-from spdjax.data.training import find_training, read_training
+from spdjax.data.training import MissingLabels, find_training, read_training
 from spdjax.kernel_machine import KernelRecipe
 from spdjax.kernel_machine.patch_network import PatchNetwork
 from spdjax.progress import spinner
@@ -22,10 +22,16 @@ from spdjax.recipes.familiarity import Familiarity
 from spdjax.storage import PathLike
 from spdjax.train import loop
 from spdjax.train.checkpoint import CheckpointFile
-from spdjax.train.choices import configured
 from spdjax.train.feed import Feed
 from spdjax.train.hasher import SetHasher, SetsOrPaths, frame_range
+from spdjax.train.paper import PaperRecipe
 
+RECIPES: dict[str, Recipe] = {
+    "kernel": KernelRecipe(),
+    "default": KernelRecipe(),
+    "paper": PaperRecipe(),
+    "spdnet": PaperRecipe(hashing=False),
+}
 _MOST_FEATURES = 16_384  # a matrix of this width takes 2 GB
 
 
@@ -81,25 +87,46 @@ def fit(
     if features is not None and not are_paths(sets):
         raise ValueError("`features` says how to read files: pass a path, or leave it out")
 
-    need_labels = labels, sample_weight, groups, checkpoint, mesh
-    if chosen == KernelRecipe(bits=chosen.bits) and all(each is None for each in need_labels):
-        from spdjax.archive.hasher import SketchHasher, lacks_labels
-
-        if lacks_labels(sets):
-            return SketchHasher.fit(
-                sets, features=features, bits=chosen.bits, seed=seed, progress=progress
-            )
-
+    given = labels, sample_weight, groups, checkpoint, mesh
+    needs_labels = chosen != KernelRecipe(bits=chosen.bits) or any(x is not None for x in given)
     if are_paths(sets):
         pattern, groups = (groups, None) if isinstance(groups, str) else (None, groups)
-        found, is_train = find_training(sets, pattern, labels is None)  # type: ignore[arg-type]
-        sets = read_training(found, is_train, data.Preprocessing(), features, progress, warn)
-        sample_weight, groups = (_of_training(each, is_train) for each in (sample_weight, groups))
+        try:
+            found, is_train = find_training(sets, pattern, labels is None)  # type: ignore[arg-type]
+        except MissingLabels:
+            if needs_labels:
+                raise
+        else:
+            sets = read_training(found, is_train, data.Preprocessing(), features, progress, warn)
+            sample_weight, groups = (_of_training(x, is_train) for x in (sample_weight, groups))
+    if not needs_labels and getattr(sets, "labels", None) is None:
+        from spdjax.archive.hasher import SketchHasher
+
+        return SketchHasher.fit(
+            sets, features=features, bits=chosen.bits, seed=seed, progress=progress
+        )
+
     sets = sets if isinstance(sets, data.PatchSets) else data.as_sets(sets)  # type: ignore[arg-type]
     _check_width(sets.features, chosen)
     training = TrainingData.of(sets, labels, mesh, sample_weight, groups)
     _refuse_blank_clips(training.sets)
     return _train(chosen, training, seed, checkpoint, progress)
+
+
+def configured(recipe: str | Recipe = "kernel", seed: int = 0, **settings: Any) -> Recipe:
+    """The recipe with the settings that are not None. Bad settings or a bad seed are refused."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ValueError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    base = RECIPES.get(recipe) if isinstance(recipe, str) else recipe
+    if not isinstance(base, Recipe):
+        raise ValueError(
+            f"recipe must be one of {', '.join(RECIPES)}, or an instance of Recipe, not {recipe!r}"
+        )
+    known = [field.name for field in dataclasses.fields(base)]
+    given = {key: value for key, value in settings.items() if value is not None}
+    for key in given.keys() - known:
+        raise TypeError(f"the {base.name} recipe has no setting {key!r}: it has {', '.join(known)}")
+    return dataclasses.replace(base, **given)
 
 
 def _train(

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from spdjax import devices, nn
 from spdjax.progress import track
-from spdjax.recipes.plan import Batch, Objective, Plan
+from spdjax.recipes import Batch, Objective, Plan
 from spdjax.train.feed import Feed, place
 
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
@@ -35,24 +35,23 @@ def train(
 ) -> State:
     """Run the remaining epochs. `keep` gets the last good state now and then, and at the end."""
     mesh = feed.training.mesh
-    everything = plan.objective, state.model, state.optimiser
-    objective, *weights = everything if plan.steps_on_host else place(everything, mesh)
+    start = plan.objective, state.model, state.optimiser
+    objective, model, optimiser = start if plan.steps_on_host else place(start, mesh)
     run = plan.steps_on_host or (lambda *arguments: _compiled_steps(*arguments, mesh))
     due = 0.0
     try:
         for epoch in track(range(len(state.history), plan.epochs), "Training", progress):
-            sums: list[Any] = []
+            sums, latest = np.zeros(2), np.zeros(2)
             for inputs, batches in feed.epoch(epoch):
-                sums[-1:] = map(np.asarray, sums[-1:])  # wait, or batches pile up in memory
-                *weights, result = run(objective, *weights, inputs, batches)
-                sums.append(result)
-            means = np.sum(list(map(np.asarray, sums)), 0) / len(feed.training.labels)
+                sums += np.asarray(latest)  # this waits, so that batches do not pile up in memory
+                model, optimiser, latest = run(objective, model, optimiser, inputs, batches)
+            means = (sums + np.asarray(latest)) / len(feed.training.labels)
             if not np.isfinite(means).all():
                 raise FloatingPointError(
                     f"the loss or the weights stopped being finite in epoch {epoch + 1}: the steps "
                     "are too large for this data, so lower the learning rate"
                 )
-            state = State(*weights, np.vstack([state.history, means]))  # type: ignore[call-arg]
+            state = State(model, optimiser, np.vstack([state.history, means]))
             if (began := time.monotonic()) >= due:
                 keep(state)
                 due = began + max(20 * (time.monotonic() - began), _SECONDS_BETWEEN_CHECKPOINTS)

@@ -130,7 +130,7 @@ def test_bad_input_is_named(cls, x):
         cls().fit(x[:, :3], LABELS)
     with pytest.raises(ValueError, match="riemann"):
         cls("rieman").fit(x, LABELS)
-    with pytest.raises(ValueError, match="negative"):
+    with pytest.raises(ValueError, match="at least 0"):
         cls().fit(x, LABELS, sample_weight=-WEIGHTS)
     with pytest.raises(ValueError, match="3 features"):
         cls().fit(x, LABELS).transform(x[:, :3, :3])

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_equal
 
 import spdjax
-from spdjax.kernel_machine import start
+from spdjax.kernel_machine import network
 from spdjax.train import feed
 
 
@@ -31,7 +31,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(problem, settings, tmp_pa
     interrupted(monkeypatch, 7, KeyboardInterrupt, train, checkpoint=path, **settings)
     assert interrupted(monkeypatch, 9, OSError, train, checkpoint=path, **settings) == [7, 8, 9]
     unbroken = spdjax.fit(train, **settings)
-    monkeypatch.delattr(start, "best_trial")  # the start comes from the checkpoint too
+    monkeypatch.delattr(network, "start")  # the start comes from the checkpoint too
     resumed = spdjax.fit(train, checkpoint=path, **settings)
     assert_equal(jax.tree.leaves(resumed), jax.tree.leaves(unbroken))
 

@@ -95,7 +95,7 @@ def test_the_kernel_machine_reads_the_mean_when_only_that_differs(rng):
 def test_the_kernel_machine_learns_from_sets_beyond_its_anchors(problem):
     train, test = problem
     hasher = spdjax.fit(train, anchors=12)
-    assert len(hasher.network.kernel.anchors) == 12
+    assert hasher.network.kernel.anchors.any(1).sum() == 12  # the other rows are padding
     assert np.mean(hasher.predict(test) == test.labels) > 0.85
 
 

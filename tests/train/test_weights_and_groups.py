@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose, assert_equal
 
 import spdjax
 from spdjax import data
-from spdjax.kernel_machine import kernel, validation
-from spdjax.recipes.folds import Folds
+from spdjax.kernel_machine import kernel, regression
+from spdjax.recipes import TrainingData
+from spdjax.recipes.sample import Sample
 
 
 def test_a_set_of_weight_zero_has_no_influence(problem, settings):
@@ -39,16 +40,16 @@ def test_leaving_a_group_out_equals_refitting(rng, groups):
     from sklearn.kernel_ridge import KernelRidge
     from sklearn.metrics.pairwise import rbf_kernel
 
-    labels, weights = np.arange(12) % 3, rng.uniform(0.1, 3, 12)
-    z = np.float32(rng.normal(size=(12, 4)) + labels[:, None])
+    labels = np.arange(12) % 3
+    training = TrainingData.of(np.ones((12, 1, 1)), labels, None, rng.uniform(0.1, 3, 12), groups)
+    z, weights = np.float32(rng.normal(size=(12, 4)) + labels[:, None]), training.weights
     fitted = kernel.Kernel.fit(z, weights, 1.0)
-    components = kernel.Components.of(fitted.among_anchors(), weights)
-    best = validation.best_ridge(components, Folds.of(labels, groups))
+    best = regression.Ridge.fit(fitted.among_anchors(), Sample(training, np.arange(12)))
 
     gram = rbf_kernel(np.float64(z), gamma=fitted.rate) + 1e6  # the constant is a free intercept
     logits = np.zeros((12, 3))
     for out in (groups == group for group in np.unique(groups)):
-        model = KernelRidge(best.penalty * components.scale, kernel="precomputed")
+        model = KernelRidge(best.penalty * best.components.scale, kernel="precomputed")
         model.fit(gram[~out][:, ~out], np.eye(3)[labels[~out]], weights[~out])
         logits[out] = best.gain * model.predict(gram[out][:, ~out])
     losses = -jax.nn.log_softmax(logits)[np.arange(12), labels]
