@@ -10,6 +10,7 @@ import numpy as np
 
 from spdjax import storage
 from spdjax.data.sets import digests
+from spdjax.features import Extractor
 from spdjax.recipes.training_data import TrainingData
 from spdjax.train.loop import State
 
@@ -61,4 +62,6 @@ def _fingerprint(training: TrainingData, settings: dict) -> str:
     for column in (training.labels, training.weights, training.groups):
         digest.update(b"" if column is None else column.data)
     digest.update(digests(training.sets).data)
+    if isinstance(reader := training.sets.preprocessing, Extractor):  # `digests` saw only the files
+        digest.update(repr(reader.replace(name="")).encode())
     return "".join(map(str, training.gather(np.array(digest.hexdigest()))))

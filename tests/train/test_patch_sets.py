@@ -1,10 +1,17 @@
+"""Training on a frame network's tokens, and marking unfamiliar sets. All the data is synthetic."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import spdjax
 from spdjax import data
 from spdjax.data.patch_sets import PatchSet
 from spdjax.features import Extractor, Moments
+from spdjax.kernel_machine import recipe
+from spdjax.recipes import TrainingData
 
 EXTRACTOR = Extractor("synthetic", "no weights")
 
@@ -27,6 +34,31 @@ def test_the_view_that_holds_the_class_is_chosen(rng, by_change):
     model = spdjax.fit(train)
     assert (model.predict(test) == test.labels).mean() > 0.9
     assert bool(model.settings["mix"]["change"]) == by_change
+
+
+@pytest.mark.parametrize("of_tokens", [True, False], ids=["tokens", "frames"])
+def test_the_anchors_keep_the_components_that_the_network_gives_them(
+    rng, problem, of_tokens, monkeypatch
+):
+    monkeypatch.setattr(recipe, "_TRIAL_SETS", 12)  # so that more sets join the tried ones
+    sets = patch_sets(rng, np.arange(32) % 3) if of_tokens else problem[0]
+    training = TrainingData.of(sets, None, None, rng.uniform(0.5, 2, 32))
+    start = recipe.KernelRecipe(anchors=24).start(training, 0)
+    plain = start.network.projected(sets, start.projection)
+    assert_allclose(start.inputs(training), plain, atol=1e-3 * np.abs(plain).max())
+
+
+def test_a_checkpoint_is_refused_for_other_tokens_of_the_same_files(rng, tmp_path):
+    sets = patch_sets(rng, np.arange(12) % 3)
+
+    def fit(**change):
+        read = replace(sets, preprocessing=EXTRACTOR.replace(**change))
+        return spdjax.fit(read, epochs=2, checkpoint=tmp_path / "checkpoint")
+
+    assert_allclose(fit().features(sets), fit(name="moved").features(sets))
+    for change in ({"digest": "other weights"}, {"patches": 64}, {"every": 2.0}):
+        with pytest.raises(ValueError, match="other data or settings"):
+            fit(**change)
 
 
 def test_few_familiar_sets_are_marked_and_all_foreign_ones(rng):
