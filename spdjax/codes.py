@@ -63,7 +63,7 @@ def _as_words(codes: Any) -> UInt[Any, "*batch words"]:
     words = _namespace(codes).asarray(codes)
     if words.ndim == 1 and words.dtype.kind in "fO" and _are_integers(codes):
         # NumPy rounds a list that has integers on both sides of 2**63, so start from the list.
-        for code in (code for code in map(int, codes) if not -(2**63) <= code < 2**64):
+        if code := next((code for code in map(int, codes) if not -(2**63) <= code < 2**64), None):
             raise ValueError(f"{code} does not fit a 64-bit code: give longer codes as uint8 rows")
         return np.array([int(code) % 2**64 for code in codes], np.uint64)
     if words.ndim == 1 and words.dtype.kind == "i" and words.dtype.itemsize == 8:

@@ -62,8 +62,8 @@ class Scannable(struct.PyTreeNode):
 
     @property
     def entries(self) -> Any:
-        """The array that holds the queries."""
-        raise NotImplementedError
+        """The array that holds the queries, which is the first field."""
+        return next(iter(vars(self).values()))
 
     @property
     def upper_bound(self) -> np.number:
@@ -72,7 +72,7 @@ class Scannable(struct.PyTreeNode):
 
     def holding(self, entries: Any) -> Self:
         """Queries of this kind, with other entries."""
-        return type(self)(entries)  # type: ignore[call-arg]
+        return self.replace(**{next(iter(vars(self))): entries})
 
     def part(self, which: slice | np.ndarray) -> Self:
         """Some of the queries."""
@@ -95,10 +95,6 @@ class _Bits(Scannable):
     """Queries that are packed codes themselves."""
 
     codes: UInt8[Any, "queries bytes"]
-
-    @property
-    def entries(self) -> Any:
-        return self.codes
 
     def canonical(self) -> Self:
         return self.holding(as_rows(self.codes))
@@ -150,10 +146,6 @@ class Lookup(Scannable):
 
     def between(self, words: Words) -> Float32[Any, "queries runs run"]:
         return _total(self._look_up(m, byte) for m, byte in enumerate(words))
-
-    @property
-    def entries(self) -> Any:
-        return self.tables
 
     def canonical(self) -> Self:
         tables = self.tables if isinstance(self.tables, Array) else np.asarray(self.tables)

@@ -1,6 +1,5 @@
 """Where a search runs: on this CPU, on devices, or in several processes."""
 
-import os
 from typing import Any
 
 import jax
@@ -10,10 +9,8 @@ from jax.sharding import Mesh
 from spdjax import devices, forks, processes
 from spdjax.distances import Scannable
 from spdjax.search import host
-from spdjax.search.queries import check_match
 from spdjax.search.resident import Resident
 from spdjax.search.selection import Found, merge
-from spdjax.storage import PathLike
 
 
 class Engine:
@@ -37,19 +34,10 @@ class Engine:
         """Collect `array` from every process that holds a shard."""
         return processes.gather(array) if self.shards > 1 else [array]
 
-    def own_file(self, path: PathLike) -> PathLike | None:
-        """The file of this process's shard, or None if `path` names one file for all."""
-        if self.shards == 1:
-            return path
-        own = os.fspath(path).replace("{process}", f"{self.shard}-of-{self.shards}")
-        return None if own == os.fspath(path) else own
-
     def search(
         self, codes: np.ndarray, values: np.ndarray, allowed: Any, queries: Scannable, k: int
     ) -> Found:
         """The distances and `values` of the `k` nearest allowed rows, or of all if fewer."""
-        if codes.shape[1]:
-            check_match(queries, codes)
         count = len(queries.entries)
         mine = int(min(k, len(codes) if allowed is None else np.count_nonzero(allowed)))
         if mine and count:

@@ -1,6 +1,7 @@
 """Reading and writing an index. Damage is refused, and no write undoes another writer's work."""
 
 import importlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import jax
 import numpy as np
 
 from spdjax import storage
-from spdjax.search.engine import Engine
 from spdjax.search.items import Items
 
 
@@ -21,31 +21,31 @@ class SavedIndex(storage.Record, tag=storage.INDEX_TAG):
 
 
 class Files:
-    """Reads and writes one index, and remembers which version of a file it was read from."""
+    """Reads and writes one process's shard of an index, and remembers the version that it read."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._read: dict[Path, Any] = {}
+    def __init__(self, shard: int, shards: int) -> None:
+        self._shard, self._shards = shard, shards
+        self._versions: dict[Path, Any] = {}
 
     def own(self, path: storage.PathLike) -> Path:
         """The file to which this process saves."""
-        if (own := self._engine.own_file(path)) is None:
+        if self._shards > 1 and "{process}" not in os.fspath(path):
             raise ValueError(f"each process saves its own shard: put {{process}} in {path}")
-        return Path(own).resolve()
+        return Path(self._filled_in(path)).resolve()
 
     def read(self, path: storage.PathLike, mmap: bool) -> tuple[Any, Items, int]:
         """The encoder, this process's shard of the items, and the next default id."""
-        engine, own = self._engine, self._engine.own_file(path)
-        self._read = {Path(own or path).resolve(): storage.version(own or path)}
-        if storage.is_archive(own or path):
-            index, check = _archive(own or path).to_index(), None
+        file, check = self._filled_in(path), None
+        self._versions = {Path(file).resolve(): storage.version(file)}
+        if storage.is_archive(file):
+            index = _archive(file).to_index()
             columns = {"codes": index.codes, "ids": index.ids, "labels": index.labels}
             saved = SavedIndex(index.encoder, columns, 0)
         else:
-            saved, contents = storage.load_unchecked(own or path, SavedIndex)
+            saved, contents = storage.load_unchecked(file, SavedIndex)
             contents.check_all(but=saved.columns.values())
             check = contents.check
-        shards, shard = (engine.shards, engine.shard) if own is None else (1, 0)
+        shards, shard = (1, 0) if "{process}" in os.fspath(path) else (self._shards, self._shard)
         columns = {name: np.array_split(x, shards)[shard] for name, x in saved.columns.items()}
         items = Items(columns, check=check)
         if mmap:
@@ -53,21 +53,24 @@ class Files:
         encoder, columns = jax.tree.map(_in_memory, (saved.encoder, items.columns))
         return encoder, Items(columns), saved.next_id
 
-    def write(self, path: storage.PathLike, saved: SavedIndex) -> None:
-        own = self.own(path)
-        with storage.locked(own):
-            read = self._read.get(own)
-            if read and storage.version(own) not in (read, None):
-                raise ValueError(
-                    f"{path} has changed since this index was loaded from it, and is left as it "
-                    "is: save under another name, or make the change inside Index.editing"
-                )
-            if read and own.exists() and storage.is_archive(own):  # it must stay an archive
-                _archive(own)._write_back(saved.columns)
-            else:
-                saved.save(own)
-            if read:
-                self._read = {own: storage.version(own)}
+    def write(self, file: Path, saved: SavedIndex) -> None:
+        """Save to this process's `own` file, which the caller has locked."""
+        read = self._versions.get(file)
+        if read and storage.version(file) not in (read, None):
+            raise ValueError(
+                f"{file} has changed since this index was loaded from it, and is left as it is: "
+                "save under another name, or make the change inside Index.editing"
+            )
+        if read and file.exists() and storage.is_archive(file):  # it must stay an archive
+            _archive(file)._write_back(saved.columns)
+        else:
+            saved.save(file)
+        if read:
+            self._versions = {file: storage.version(file)}
+
+    def _filled_in(self, path: storage.PathLike) -> str:
+        shard = f"{self._shard}-of-{self._shards}"
+        return os.fspath(path).replace("{process}", shard) if self._shards > 1 else os.fspath(path)
 
 
 def _archive(path: storage.PathLike) -> Any:

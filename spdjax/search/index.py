@@ -15,11 +15,11 @@ from spdjax.arguments import are_paths, require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Encoder, Scannable
 from spdjax.search import neighbours
-from spdjax.search.batches import batches, encoded
 from spdjax.search.engine import Engine
 from spdjax.search.files import Files, SavedIndex
+from spdjax.search.host import DistanceMatrix
 from spdjax.search.items import Items, as_column, as_ids
-from spdjax.search.matrix import DistanceMatrix
+from spdjax.search.queries import batches, encoded
 from spdjax.search.selection import Found, join
 
 _CHANGING = threading.Lock()
@@ -51,7 +51,7 @@ class Index:
             )
         self.encoder, self._engine, self._next_id = encoder, Engine(mesh, device_bytes), 0
         self._items = Items({"codes": np.zeros((0, 0), np.uint8), "ids": as_ids([])})
-        self._files = Files(self._engine)
+        self._files = Files(self._engine.shard, self._engine.shards)
 
     @classmethod
     def from_codes(
@@ -99,9 +99,8 @@ class Index:
     def add_codes(self, codes: Any, ids: Any = None, labels: Any = None) -> None:
         """Add items that are already encoded."""
         codes, engine = np.asarray(as_rows(codes)), self._engine
-        width = codes.shape[-1] if self.encoder is None else self._width
-        if codes.shape[1:] != (width,) or not width:
-            wanted = "bytes" if self.encoder is None else width
+        if codes.shape[1:] != (self._width or codes.shape[-1],) or not codes.shape[-1]:
+            wanted = self._width or "bytes"
             raise ValueError(f"codes must have shape (items, {wanted}), not {codes.shape}")
         with _CHANGING:
             start = self._next_id + int(sum(engine.gather(np.array(len(codes)))[: engine.shard]))
@@ -129,9 +128,8 @@ class Index:
         """The `(distances, ids)` of all items at `radius` or nearer, with an array per query."""
         if np.isnan(radius):
             raise ValueError("radius must be a number, not NaN")
-        search, found = self._searcher(allowed, "ids"), []
-        for batch in batches(self.encoder, queries, self._width, neighbours.FIRST_TRY):
-            found += neighbours.within(search, batch, radius)
+        search, parts = self._prepare(queries, neighbours.FIRST_TRY, allowed, "ids")
+        found = [each for part in parts for each in neighbours.within(search, part, radius)]
         return [distances for distances, _ in found], [ids for _, ids in found]
 
     def classify(self, queries: Any, k: int = 1, *, allowed: Any = None) -> np.ndarray:
@@ -166,9 +164,9 @@ class Index:
         """All (queries, items) distances, for the metrics. They are computed as they are read."""
         if self._engine.shards > 1:
             raise ValueError("no process holds every item of this index: load it without a mesh")
-        if not len(self):
+        if not len(codes := self.codes):
             raise ValueError("the index is empty: add items first")
-        return DistanceMatrix(encoded(self.encoder, queries, self._width), self.codes)
+        return DistanceMatrix(encoded(self.encoder, queries, codes.shape[1]), codes)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the encoder, codes, ids and labels, atomically.
@@ -177,10 +175,11 @@ class Index:
         error, because it would undo their work. Several processes each write their own shard, to
         a `path` that holds `{process}`.
         """
-        with storage.locked(self._files.own(path)):  # so that threads save their states in order
+        file = self._files.own(path)
+        with storage.locked(file):  # taken first, so that threads save their states in order
             with _CHANGING:
                 saved = SavedIndex(self.encoder, self._items.columns, self._next_id)
-            self._files.write(path, saved)
+            self._files.write(file, saved)
 
     @classmethod
     def load(cls, path: storage.PathLike, *, mmap: bool = False, **options: Any) -> Self:
@@ -202,23 +201,26 @@ class Index:
 
     @property
     def _width(self) -> int:
-        """The bytes in a code, or 0 if that is not yet known."""
-        return self._items.width if self.encoder is None else -(-self.encoder.bits // 8)
+        """The bytes in the encoder's codes, or 0 with no encoder."""
+        return 0 if self.encoder is None else -(-self.encoder.bits // 8)
 
     def _restore(self, path: storage.PathLike, mmap: bool) -> Self:
         self.encoder, self._items, self._next_id = self._files.read(path, mmap)
         return self
 
-    def _searcher(self, allowed: Any, column: str) -> Callable[[Scannable, int], Found]:
-        """A function that searches the items as they are now, and answers with their `column`."""
+    def _prepare(
+        self, queries: Any, k: int, allowed: Any, column: str
+    ) -> tuple[Callable[[Scannable, int], Found], Iterator[Scannable]]:
+        """A search of the items as they are now, which answers with `column`, and its queries."""
+        require_positive(k=k)
         items = self._items
         codes, values = items.columns["codes"], items.columns[column]
-        return functools.partial(self._engine.search, codes, values, items.mask(allowed))
+        search = functools.partial(self._engine.search, codes, values, items.mask(allowed))
+        return search, batches(self.encoder, queries, items.width or self._width, k)
 
     def _nearest(self, queries: Any, k: int, allowed: Any, column: str) -> Found:
-        require_positive(k=k)
-        search = self._searcher(allowed, column)
-        return join(search(batch, k) for batch in batches(self.encoder, queries, self._width, k))
+        search, parts = self._prepare(queries, k, allowed, column)
+        return join(search(part, k) for part in parts)
 
 
 SavedIndex._opens_as = Index  # so that `spdjax.load` opens a saved index as an `Index`

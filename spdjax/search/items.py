@@ -96,12 +96,13 @@ class Items:
         if not (len(ids) and len(self)):
             return np.zeros(len(self), bool)
         self._common_type("ids", ids)
-        return np.isin(self.columns["ids"], ids)
+        if ids.dtype.kind == "i":
+            return np.isin(self.columns["ids"], ids)
+        ids = np.sort(ids)  # `isin` would sort all the index's strings, which takes far longer
+        return ids.take(ids.searchsorted(self.columns["ids"]), mode="clip") == self.columns["ids"]
 
     def _common_type(self, name: str, new: np.ndarray) -> np.dtype:
         old = self.columns[name]
-        if old.dtype == new.dtype and old.shape[1:] == new.shape[1:]:
-            return old.dtype
         if _describe(old) != _describe(new):
             raise ValueError(
                 f"the index's {name} are {_describe(old)}, but these are {_describe(new)}: give "
@@ -138,4 +139,5 @@ def as_column(values: Any, name: str) -> np.ndarray:
 
 def _describe(column: np.ndarray) -> str:
     kind = "strings" if column.dtype.kind == "U" else "numbers"
-    return kind if column.ndim == 1 else f"rows of {column.shape[1]} {kind}"
+    row = " × ".join(map(str, column.shape[1:]))
+    return f"rows of {row} {kind}" if row else kind

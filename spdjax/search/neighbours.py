@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spdjax.distances import Scannable
-from spdjax.search.batches import batch_size
-from spdjax.search.queries import padding
-from spdjax.search.selection import Found, take
+from spdjax.search.queries import batch_size
+from spdjax.search.selection import Found, padding, take
 from spdjax.threads import slices
 
-FIRST_TRY, GROWTH = 128, 16  # a radius search starts at this k, and multiplies it by this
+FIRST_TRY, GROWTH = 128, 4  # a radius search starts at this k, and multiplies it by this
 
 
 def within(

@@ -1,6 +1,7 @@
 """Search on accelerators and meshes. Codes stay there while they fit, and the rest streams."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -46,13 +47,13 @@ class Resident:
             firsts = range(block.start, block.start + len(codes), shard)
             return search_shards(self.mesh, queries, codes, min(k, shard), mask), firsts
 
-        best: list[Found] = []
+        def fetch(found: Found, firsts: range) -> Iterator[Found]:
+            for distances, rows, first in zip(*jax.device_get(found), firsts, strict=True):
+                yield distances[:count], rows[:count] + np.int64(first)
+
         # Each block is sent to the devices while the one before it is being searched.
-        for found, firsts in ahead(map(start, slices(len(self.codes), self.block_rows))):
-            shards = zip(*jax.device_get(found), firsts, strict=True)
-            parts = [(d[:count], rows[:count] + np.int64(first)) for d, rows, first in shards]
-            best = [merge(best + parts, k)]
-        return best[0]
+        started = ahead(map(start, slices(len(self.codes), self.block_rows)))
+        return merge((shard for block in started for shard in fetch(*block)), k)
 
     def _block(self, block: slice) -> tuple[jax.Array, jax.Array]:
         """The block's padded codes on the devices, and a mask of the rows that are real."""

@@ -2,20 +2,20 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Int32, Real, UInt8
 
 from spdjax import forks
 from spdjax.arguments import require_positive
 from spdjax.codes import as_rows
 from spdjax.distances import Queries, Scannable
-from spdjax.search.queries import as_queries, check_match, padding
-from spdjax.search.selection import MAX_FUSED_RUN, Found, nearest, run_length, smallest, take
+from spdjax.search import selection
+from spdjax.search.queries import as_queries
+from spdjax.search.selection import Found, nearest, padding, run_length, smallest, take
 from spdjax.threads import slices
 
 WORK = 2**25  # distances that `top_k` holds at a time
@@ -23,39 +23,6 @@ WORK = 2**25  # distances that `top_k` holds at a time
 # never splits a reduction with several outputs, so the runs can then be longer.
 PER_LOAD = 8
 MAX_JOINT_RUN = 1024
-
-
-class ArrayScan(NamedTuple):
-    """A `Scan` in JAX. Its rows must fill a whole number of runs."""
-
-    queries: Scannable
-    words: UInt[Array, "words rows"]
-    allowed: Bool[Array, " rows"] | None = None
-    per_load: int = 1  # the queries are cut into this many equal parts, which one pass serves
-
-    @property
-    def rows(self) -> int:
-        return self.words.shape[1]
-
-    def minima(self, run: int) -> Any:
-        if self.per_load == 1:
-            return self._distances(run, None).min(-1)
-        count = len(self.queries.entries)
-        parts = [self.queries.part(some) for some in slices(count, count // self.per_load)]
-        distances = [self._replace(queries=x)._distances(run, None) for x in parts]
-        starts = [self.queries.upper_bound] * self.per_load
-        minima = lax.reduce(distances, starts, lambda a, b: list(map(lax.min, a, b)), [2])
-        return jnp.concatenate(lax.optimization_barrier(minima))
-
-    def rescore(self, runs: Any, run: int) -> Any:
-        return self._distances(run, runs).reshape(len(runs), -1)
-
-    def _distances(self, run: int, runs: Any) -> Real[Any, "queries runs run"]:
-        """The distances to each query's own `runs`, or to all runs if that is None."""
-        distances = self.queries.between([word.reshape(-1, run)[runs] for word in self.words])
-        if self.allowed is None:
-            return distances
-        return jnp.where(self.allowed.reshape(-1, run)[runs], distances, self.queries.upper_bound)
 
 
 def top_k(
@@ -71,8 +38,8 @@ def top_k(
     """
     forks.require_jax()
     codes = as_rows(codes)
-    scanned = as_queries(queries, codes.shape[-1])
-    check_match(scanned, codes)
+    if codes.ndim != 2 or not codes.shape[1]:
+        raise ValueError(f"codes must have shape (rows, bytes), not {codes.shape}")
     require_positive(k=k)
     if allowed is not None:
         allowed = jnp.asarray(allowed)
@@ -81,7 +48,7 @@ def top_k(
                 f"allowed must be a bool for each of {len(codes)} codes, but is {allowed.dtype} of "
                 f"shape {allowed.shape}"
             )
-    return checked_top_k(scanned, codes, int(k), allowed)
+    return checked_top_k(as_queries(queries, codes.shape[1]), codes, int(k), allowed)
 
 
 @functools.partial(jax.jit, static_argnames=("k", "per_load"))
@@ -95,23 +62,37 @@ def checked_top_k(
     queries, words = queries.in_words(codes)
     # Long codes serve fewer queries at once, which keeps the program quick to compile.
     per_load = min(per_load, max(count, 1), max(128 // words.shape[1], 2))
-    run = min(run_length(rows, k), MAX_JOINT_RUN if per_load > 1 else MAX_FUSED_RUN)
+    run = min(run_length(rows, k), MAX_JOINT_RUN if per_load > 1 else selection.MAX_FUSED_RUN)
     if (whole_runs := rows + -rows % run) > len(codes):
         allowed = _pad(jnp.ones(len(codes), bool) if allowed is None else allowed, whole_runs)
         words = _pad(words, whole_runs)
     words = lax.optimization_barrier(words.T)
-
-    def search(tile: Scannable) -> Found:
-        distances, found = nearest(ArrayScan(tile, words, allowed, per_load), k, run)
-        return _marked(distances, found, tile.upper_bound)
 
     groups = max(-(-count // per_load), 1)
     held = rows // run + k * run + math.prod(queries.entries.shape[1:])  # values for each query
     tiles = min(-(-groups * per_load * held // WORK), groups)
     size = per_load * -(-groups // tiles)
     tiled = _pad(queries.entries, tiles * size).reshape(tiles, size, *queries.entries.shape[1:])
-    distances, found = lax.map(search, queries.holding(tiled))
-    return distances.reshape(-1, k)[:count], found.reshape(-1, k)[:count]
+    found = lax.map(lambda x: _scan(x, words, allowed, k, run, per_load), queries.holding(tiled))
+    distances, places = (column.reshape(-1, k)[:count] for column in found)
+    return _marked(distances, places, queries.upper_bound)
+
+
+def _scan(
+    queries: Scannable, words: Array, allowed: Array | None, k: int, run: int, per_load: int
+) -> Found:
+    """Search codes that fill whole runs. One pass serves `per_load` parts of the queries."""
+    count, bound = len(queries.entries), queries.upper_bound
+
+    def distances(some: Scannable, runs: Array | None) -> Real[Array, "queries runs run"]:
+        """The distances to each query's own `runs`, or to all runs if that is None."""
+        table = some.between([word.reshape(-1, run)[runs] for word in words])
+        return table if allowed is None else jnp.where(allowed.reshape(-1, run)[runs], table, bound)
+
+    parts = [distances(queries.part(some), None) for some in slices(count, count // per_load)]
+    minima = lax.reduce(parts, [bound] * per_load, lambda a, b: list(map(lax.min, a, b)), [2])
+    joined = jnp.concatenate(lax.optimization_barrier(minima))
+    return nearest(joined, functools.partial(distances, queries), k, run)
 
 
 def _top_k_in_blocks(queries: Scannable, codes: Array, k: int, allowed: Array | None) -> Found:

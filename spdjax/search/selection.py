@@ -6,44 +6,33 @@ again, and only their rows are sorted. Each kept run holds a row that ranks befo
 dropped run, so the kept runs contain the k nearest rows, ties included.
 """
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Int, Real
+from jaxtyping import Int, Real
 
 Found = tuple[Real[Any, "queries k"], Int[Any, "queries k"]]  # distances and rows
+# Gives the distance to every row of each query's chosen runs. Rows past the end are the farthest.
+Rescore = Callable[[Int[Any, "queries runs"]], Real[Any, "queries ..."]]
 
 MAX_FUSED_RUN = 32  # XLA splits longer reductions, and then stores every distance
 
 
-class Scan(Protocol):
-    """The distances from some queries to rows of codes. Rows past the end are farther than any."""
-
-    @property
-    def rows(self) -> int: ...
-
-    def minima(self, run: int) -> Real[Any, "queries runs"]:
-        """The least distance in each run of `run` consecutive rows."""
-
-    def rescore(self, runs: Int[Any, "queries k"], run: int) -> Real[Any, "queries k*run"]:
-        """The distance to every row of each query's chosen `runs`."""
+def nearest(minima: Real[Any, "queries runs"], rescore: Rescore, k: int, run: int) -> Found:
+    """Each query's `k` nearest rows, by distance and then row, from the `minima` of its runs."""
+    least, runs = smallest(minima, k)
+    return (least, runs) if run == 1 else nearest_among(runs, rescore, k, run)
 
 
-def nearest(scan: Scan, k: int, run: int) -> Found:
-    """Each query's `k` nearest rows, ordered by distance and then row. `k` is at most the rows."""
-    if k * run >= scan.rows or run == 1:
-        return smallest(scan.minima(1), k)
-    return nearest_among(scan, smallest(scan.minima(run), k)[1], k, run)
-
-
-def nearest_among(scan: Scan, runs: Int[Any, "queries runs"], k: int, run: int) -> Found:
+def nearest_among(runs: Int[Any, "queries runs"], rescore: Rescore, k: int, run: int) -> Found:
     """The `k` nearest rows within each query's `runs`."""
     runs = runs.__array_namespace__().sort(runs, axis=-1)
-    distances, places = smallest(scan.rescore(runs, run), k)
+    distances, places = smallest(rescore(runs).reshape(len(runs), -1), k)
     slots = places // run
     return distances, places + (take(runs, slots) - slots) * run
 
@@ -53,13 +42,15 @@ def run_length(rows: int, k: int) -> int:
     return 1 << max(round(math.log2(rows / k) / 2), 0)
 
 
-def merge(parts: Sequence[Found], k: int) -> Found:
+def merge(parts: Iterable[Found], k: int) -> Found:
     """Combine the results for consecutive parts of a database into the `k` nearest of all."""
-    if len(parts) == 1 and parts[0][0].shape[1] <= k:
-        return parts[0]
-    distances, rows = (np.concatenate(column, axis=1) for column in zip(*parts, strict=True))
-    distances, places = smallest(distances, min(k, distances.shape[1]))
-    return distances, take(rows, places)
+
+    def better(earlier: Found, later: Found) -> Found:
+        distances, rows = map(np.hstack, zip(earlier, later, strict=True))
+        least, places = smallest(distances, k)
+        return least, take(rows, places)
+
+    return functools.reduce(better, parts)
 
 
 def join(batches: Iterable[Found]) -> Found:
@@ -73,19 +64,27 @@ def join(batches: Iterable[Found]) -> Found:
     return distances, rows
 
 
+def padding(dtype: Any) -> float:
+    """The distance that goes with id -1 at the end of a short result, as in Faiss."""
+    return np.inf if np.dtype(dtype).kind == "f" else np.iinfo(dtype).max
+
+
 def take(values: Any, places: Int[Any, "queries k"]) -> Any:
     """`values[q, places[q]]` for each query."""
     return values[np.arange(len(places), dtype=np.int32)[:, None], places]
 
 
 def smallest(values: Real[Any, "queries n"], k: int) -> Found:
-    """The `k` least values in each row and their places, ordered by value and then by place."""
+    """Up to `k` least values in each row and their places, ordered by value and then by place."""
+    k = min(k, values.shape[1])
     if isinstance(values, np.ndarray):
         return _smallest_on_host(values, k)
     floats = values.astype(jnp.float32)  # the one type for which `lax.top_k` is fast
     run = min(run_length(values.shape[1], k), MAX_FUSED_RUN)
     if run > 4:
-        least, places = nearest(_Stored(floats), k, run)
+        padded = jnp.pad(floats, [(0, 0), (0, -floats.shape[1] % run)], constant_values=np.inf)
+        runs = padded.reshape(len(padded), -1, run)
+        least, places = nearest(runs.min(-1), functools.partial(take, runs), k, run)
     else:
         negated, places = lax.top_k(-floats, k)
         least = -negated
@@ -104,23 +103,3 @@ def _smallest_on_host(values: np.ndarray, k: int) -> Found:
     keys.partition(k - 1)
     places = np.sort(keys[:, :k]) & ((1 << shift) - 1)
     return take(values, places), places
-
-
-class _Stored(NamedTuple):
-    """A `Scan` of values that are already known, so that `nearest` can select among them too."""
-
-    values: Real[Array, "queries n"]
-
-    @property
-    def rows(self) -> int:
-        return self.values.shape[1]
-
-    def minima(self, run: int) -> Array:
-        return self._runs(run).min(-1)
-
-    def rescore(self, runs: Array, run: int) -> Array:
-        return take(self._runs(run), runs).reshape(len(runs), -1)
-
-    def _runs(self, run: int) -> Array:
-        padded = jnp.pad(self.values, [(0, 0), (0, -self.rows % run)], constant_values=np.inf)
-        return padded.reshape(len(padded), -1, run)

@@ -15,7 +15,7 @@ import spdjax
 from spdjax._kernels import scan
 from spdjax._kernels.scan import compiled as kernels
 from spdjax.distances import Hamming, Lookup, SphericalHamming
-from spdjax.search import Index, batches, host, top_k
+from spdjax.search import Index, host, top_k
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,7 @@ def test_threads_search_at_once_beside_faiss(compiled, problem):
 
 
 def test_the_work_area_does_not_grow_with_the_queries(monkeypatch, compiled, problem):
-    monkeypatch.setattr(batches, "RESULTS", 2**14)
+    monkeypatch.setattr("spdjax.search.queries.RESULTS", 2**14)
     queries, codes = problem(Hamming, 20_000, 2000, 8)
     index = Index.from_codes(codes)
     index.search(queries, 50)  # loads every kernel that it needs

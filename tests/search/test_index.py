@@ -11,7 +11,6 @@ import spdjax
 from spdjax import Index, metrics
 from spdjax.codes import from_signs
 from spdjax.distances import Hamming, Lookup
-from spdjax.search import batches
 from spdjax.storage import Record
 
 
@@ -72,6 +71,13 @@ def test_filter_by_ids_or_mask(allowed):
     index = Index.from_codes(FOUR, [10, 11, 12, 13])
     assert index.search(column(0), 3, allowed=allowed)[1].tolist() == [[12, 13, -1]]
     assert index.search(column(0), 1, allowed=[])[1].tolist() == [[-1]]
+
+
+def test_string_ids_match_only_whole():
+    index = Index.from_codes(column(0, 1, 3, 7, 15), ["b", "ab", "zz", "a", "b"])
+    assert index.search(column(0), 3, allowed=["b", "abc", "b"])[1].tolist() == [["b", "b", -1]]
+    assert index.remove(["z", "a"]) == 1
+    assert index.ids.tolist() == ["b", "ab", "zz", "b"]
 
 
 def test_radius_search(problem):
@@ -167,8 +173,8 @@ def test_many_queries_go_in_batches(rng, monkeypatch):
     index = Index(SignsForTests(np.zeros(12)))
     index.add(items)
     whole = index.search(items, 4)
-    monkeypatch.setattr(batches, "TABLE_BYTES", 128 * 12 * 20)
-    monkeypatch.setattr(batches, "RESULTS", 4 * 8)
+    monkeypatch.setattr("spdjax.search.queries.TABLE_BYTES", 128 * 12 * 20)
+    monkeypatch.setattr("spdjax.search.queries.RESULTS", 4 * 8)
     np.testing.assert_array_equal(index.search(items, 4), whole)
     items[43] = np.nan
     with pytest.raises(ValueError, match="counting from query 40: row 3"):
@@ -227,6 +233,12 @@ def test_padded_results_may_be_passed_back():
     _, ids = index.search(column(0), 2, allowed={"b": 0}.keys())
     assert ids.tolist() == [["b", -1]]
     assert index.remove(ids) == 1
+
+
+def test_labels_of_another_shape_are_not_broadcast():
+    index = Index.from_codes(FOUR, labels=np.zeros((4, 2, 3)))
+    with pytest.raises(ValueError, match="rows of 2 × 3 numbers, but these are rows of 2 × 1"):
+        index.add(FOUR, labels=np.zeros((4, 2, 1)))
 
 
 def test_slips_that_would_give_wrong_answers_are_refused():

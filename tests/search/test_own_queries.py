@@ -8,7 +8,7 @@ from flax import struct
 
 from spdjax.codes import unpack
 from spdjax.distances import Hamming
-from spdjax.search import Index, batches, top_k
+from spdjax.search import Index, top_k
 
 
 class Weighted(struct.PyTreeNode):
@@ -33,7 +33,7 @@ def codes(rng):
 def own(request, monkeypatch, codes):
     """There are as many queries as weights, and they are searched in many blocks and batches."""
     monkeypatch.setattr("spdjax.distances.TABLE_BYTES", 2**12)
-    monkeypatch.setattr(batches, "RESULTS", 30)
+    monkeypatch.setattr("spdjax.search.queries.RESULTS", 30)
     weights = np.arange(16, dtype=np.float32)
     return Weighted(weights, codes[:16]) if request.param == "weighted" else Farthest(codes[:16])
 

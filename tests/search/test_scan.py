@@ -57,7 +57,7 @@ def test_lowers_for_accelerators_with_no_callback(problem, kind, platform):
 
 def test_bad_arguments_are_named():
     codes = np.zeros((4, 2), np.uint8)
-    with pytest.raises(ValueError, match=r"\(4, 1\) do not match codes of shape \(4, 2\)"):
+    with pytest.raises(ValueError, match=r"\(4, 1\) do not match codes of 2 bytes"):
         top_k(codes[:, :1], codes, 1)
     with pytest.raises(ValueError, match="at least 1, not 0"):
         top_k(codes, codes, 0)

@@ -30,7 +30,7 @@ BEST_HELD = 2**18  # distances that one thread aims to hold, so that they stay i
 
 
 class KernelScan(NamedTuple):
-    """A `search.selection.Scan` that computes its distances with the queries' kernel."""
+    """The distances from some queries to rows of codes, which the queries' kernel computes."""
 
     queries: Scannable
     codes: np.ndarray
@@ -74,6 +74,7 @@ class KernelScan(NamedTuple):
         return self._replace(queries=self.queries.holding(rounded)), error
 
     def minima(self, run: int) -> np.ndarray:
+        """Each query's least distance in each run of `run` consecutive rows."""
         count = len(self.queries.entries)
         if run == 1:
             return self.rescore(np.zeros((count, 1), np.int64), self.rows)
@@ -93,6 +94,7 @@ class KernelScan(NamedTuple):
         return np.ascontiguousarray(out.swapaxes(1, 2).reshape(-1, runs)[:count])
 
     def rescore(self, runs: np.ndarray, run: int) -> np.ndarray:
+        """The distance to every row of each query's chosen `runs`, side by side."""
         queries, words = self._operands()
         out = np.empty((len(runs), runs.shape[1] * run), self.queries.upper_bound.dtype)
         kernel = _rescore(self.queries.kernel, queries.dtype, words.shape[1])
