@@ -34,6 +34,7 @@ PEERS: dict[str, tuple[str, Any]] = {
     "OPQ": ("Faiss OPQ", peers.opq),
     "DPQ": ("Faiss 7-bit PQ, which has no bins", peers.dpq),
 }
+ON_A_MILLION = "LSH", "SKLSH"  # these also encode SIFT's rows repeated up to a million
 # The data, the bits and the methods.
 QUICK = [("SIFT", 64, ["ITQ", "PQ"])]
 FULL = [
@@ -71,7 +72,10 @@ def _on_vectors(
         return f"`{method}` {verb}, {bits} bits, {len(x):,} × {x.shape[1]} {name}"
 
     yield Row(work("fit", train), seconds, first, peer, peer_seconds, note)
-    for x in [database, database[:1]] if database.dtype == np.float64 else [database]:
+    inputs = [database, database[:1]] if database.dtype == np.float64 else [database]
+    if method in ON_A_MILLION and name == "SIFT":
+        inputs.append(np.resize(database, (10**6, database.shape[1])))
+    for x in inputs:
         yield _row(work("encode", x), partial(ours.encode, x), peer, partial(theirs.encode, x))
 
 

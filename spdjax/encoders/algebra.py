@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.encoders.rows import Centred
+from spdjax.encoders.base import Centred
 from spdjax.linalg import matmul
 
 MAX_EIGENPROBLEM = 4096

@@ -5,12 +5,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, Int32, PRNGKeyArray, UInt8
 
+from spdjax.encoders.base import Centred, Vectors, batch_rows, in_tiles
 from spdjax.encoders.fitting import Fit, Rounds
-from spdjax.encoders.kmeans import Blocks, Cells, assign, cell_sums, lookup
+from spdjax.encoders.kmeans import Blocks, Cells, assign, cell_sums, kmeans, lookup
 from spdjax.encoders.opq import learn_rotation
-from spdjax.encoders.pq import learn_centroids
 from spdjax.encoders.quantiser import Quantiser, Tables, training_sample
-from spdjax.encoders.rows import Centred, Vectors, batch_rows, in_tiles
 
 CELLS = 128
 
@@ -42,7 +41,7 @@ class DPQ(Quantiser, tag="spdjax/DPQ"):
         if rotate:
             centroids, rotation, loss = learn_rotation(train.x, bits // 8, CELLS, rounds)
         else:
-            centroids, loss = learn_centroids(train.x, bits // 8, CELLS, rounds)
+            centroids, loss = kmeans(train.x, bits // 8, CELLS, rounds)
         cuts, radii = _learn_bins(Quantiser(train.mean, centroids, rotation, symmetric), train.x)
         return DPQ(train.mean, centroids, rotation, symmetric, cuts, radii), Rounds(loss)
 

@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray, Real
 
 from spdjax import codes, forks
+from spdjax.arguments import require_positive
 from spdjax.devices import aligned
-from spdjax.encoders.base import VectorEncoder
-from spdjax.encoders.rows import (
+from spdjax.encoders.base import (
     THREADS,
     Centred,
+    VectorEncoder,
     Vectors,
     as_vectors,
     batch_rows,
@@ -52,7 +53,10 @@ class Rounds(NamedTuple):
 
 
 class Fit(Generic[P, E]):
-    """A decorator: `fit(...)` returns the encoder, and `fit.with_diagnostics(...)` a pair."""
+    """A decorator: `fit(...)` returns the encoder, and `fit.with_diagnostics(...)` a pair.
+
+    Every parameter that is annotated as an `int` is a count, and is checked to be at least 1.
+    """
 
     def __init__(self, method: Callable[P, tuple[E, Rounds]]) -> None:
         functools.update_wrapper(self, method)
@@ -76,6 +80,10 @@ class Fit(Generic[P, E]):
 
     def _run(self, *args: P.args, **kwargs: P.kwargs) -> tuple[E, Rounds]:
         forks.require_jax()
+        for name, value in self.__signature__.bind(*args, **kwargs).arguments.items():
+            parameter = self.__signature__.parameters[name]
+            if parameter.annotation in (int, int | None) and value is not parameter.default:
+                require_positive(**{name: value})
         with lapack.single_threaded():
             return jax.block_until_ready(self._method(*args, **kwargs))
 

@@ -10,11 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.arguments import require_positive
 from spdjax.encoders.algebra import polar, principal_components, random_rotation
-from spdjax.encoders.base import Projections
+from spdjax.encoders.base import Projections, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, require_columns, sample
-from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
 from spdjax.linalg.squares import accurate_squared_distances
 
@@ -38,7 +36,6 @@ class ICAHashing(Projections, tag="spdjax/ICAHashing"):
         Roughness is half the mean of (yᵢ − yⱼ)² over neighbours, and non-Gaussianity is how far the
         mean of log cosh y is from a Gaussian's. At `gamma=0` this is FastICA.
         """
-        require_positive(bits=bits, rounds=rounds)
         require_columns(x, bits, needed=bits)
         if not 0 <= gamma < jnp.inf:
             raise ValueError(f"gamma must be a number from 0 up, not {gamma}")

@@ -7,11 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.arguments import require_positive
 from spdjax.encoders.algebra import polar, principal_components, random_rotation
-from spdjax.encoders.base import Projections
+from spdjax.encoders.base import Projections, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, require_columns, sample
-from spdjax.encoders.rows import Vectors
 from spdjax.linalg import matmul
 
 ROWS_PER_BIT = 128  # more rows do not improve the rotation
@@ -26,7 +24,6 @@ class ITQ(Projections, tag="spdjax/ITQ"):
         key: PRNGKeyArray, x: Vectors, bits: int = 64, *, rounds: int = 50
     ) -> tuple["ITQ", Rounds]:
         """The loss is the mean of (sign(v) − v)², for components v scaled to unit mean square."""
-        require_positive(bits=bits, rounds=rounds)
         require_columns(x, bits, needed=bits)
         sample_key, start_key = jax.random.split(key)
         train = sample(sample_key, x)

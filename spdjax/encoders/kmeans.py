@@ -31,23 +31,41 @@ class Clusters(NamedTuple):
     weights: Float32[Array, "blocks centroids"]  # how many rows each centroid remembers
 
 
-def default_rounds(rows: int) -> int:
-    """From 5 to 8 passes, aiming at 50 updates. More passes lower the error by under 1%."""
-    return min(max(round(50 * TILE / rows), 5), 8)
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def kmeans(
+    x: Float32[Array, "rows columns"], blocks: int, count: int, rounds: int | None
+) -> tuple[Centroids, Float32[Array, " rounds"]]:
+    """Learn `count` centroids per block, from rows in random order. Also give each pass's loss.
 
-
-@partial(jax.jit, static_argnums=(1, 2))
-def kmeans(x: Blocks, count: int, rounds: int) -> tuple[Centroids, Float32[Array, " rounds"]]:
-    """Learn `count` centroids per block, from rows in random order. Also give each pass's loss."""
+    The default is 5 to 8 passes, which aims at 50 updates. More lower the error by under 1%.
+    """
+    rows, rounds = split(x, blocks), rounds or min(max(round(50 * TILE / len(x)), 5), 8)
 
     def step(clusters: Clusters, index: Array) -> tuple[Clusters, Array]:
-        return one_pass(clusters, x, index, rounds)[:2]
+        return one_pass(clusters, rows, index, rounds)[:2]
 
-    clusters, loss = lax.scan(step, start(x, count), jnp.arange(rounds))
+    clusters, loss = lax.scan(step, first_clusters(rows, count), jnp.arange(rounds))
     return clusters.centroids, loss
 
 
-def start(x: Blocks, count: int) -> Clusters:
+def split(x: Float32[Array, "rows columns"], count: int) -> Blocks:
+    """Cut the columns into `count` blocks. If they are unequal, a zero pads the shorter ones."""
+    width, longer = divmod(x.shape[1], count)
+    if not longer:
+        return x.reshape(len(x), count, width)
+    long, short = jnp.split(x, [longer * (width + 1)], axis=1)
+    short = jnp.pad(split(short, count - longer), ((0, 0), (0, 0), (0, 1)))
+    return jnp.concat([split(long, longer), short], axis=1)
+
+
+def join(blocks: Blocks, columns: int) -> Float32[Array, "rows columns"]:
+    """The inverse of `split`."""
+    width, longer = divmod(columns, blocks.shape[1])
+    parts = blocks[:, :longer], blocks[:, longer:, :width]
+    return jnp.concat([lax.collapse(part, 1) for part in parts], axis=1)
+
+
+def first_clusters(x: Blocks, count: int) -> Clusters:
     return Clusters(x[-count:].swapaxes(0, 1), jnp.zeros((x.shape[1], count), jnp.float32))
 
 

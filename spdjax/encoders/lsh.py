@@ -5,10 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from spdjax.arguments import require_positive
-from spdjax.encoders.base import Projections
+from spdjax.encoders.base import Projections, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, checked_mean, require_variation
-from spdjax.encoders.rows import Vectors
 
 
 class LSH(Projections, tag="spdjax/LSH"):
@@ -18,7 +16,6 @@ class LSH(Projections, tag="spdjax/LSH"):
     @staticmethod
     def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["LSH", Rounds]:
         """Only the mean is learned. Given a single row, all the planes pass through it."""
-        require_positive(bits=bits)
         mean = checked_mean(x, least=1)
         if len(rows := np.asarray(x)) > 1:
             require_variation(rows)

@@ -9,12 +9,11 @@ from jax import lax
 from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.arguments import require_positive
-from spdjax.encoders import kmeans
 from spdjax.encoders.algebra import polar, principal_components
+from spdjax.encoders.base import Centred, Vectors
 from spdjax.encoders.fitting import Fit, Rounds
-from spdjax.encoders.quantiser import Quantiser, join, split, training_sample
-from spdjax.encoders.rows import Centred, Vectors
+from spdjax.encoders.kmeans import Centroids, first_clusters, join, one_pass, split
+from spdjax.encoders.quantiser import Quantiser, training_sample
 from spdjax.linalg import matmul
 
 WIDTH = 32
@@ -23,7 +22,7 @@ TRIAL_ROWS, TRIAL_ROUNDS = 8192, 3
 SLACK = 1.25  # a new rotation is refused if it raises the error by more than this factor
 
 Rotation = Float32[Array, "columns kept"]
-Learned = tuple[kmeans.Centroids, Rotation, Float32[Array, " rounds"]]
+Learned = tuple[Centroids, Rotation, Float32[Array, " rounds"]]
 
 
 class OPQ(Quantiser, tag="spdjax/OPQ"):
@@ -54,7 +53,6 @@ def learn_rotation(
 ) -> Learned:
     """Alternate k-means and the rotation, from the start that does best in a short trial."""
     rounds = 20 if rounds is None else rounds
-    require_positive(rounds=rounds, width=width)
     kept = min(x.shape[1], blocks * width)
     if x.shape[1] > MAX_COLUMNS:
         kept = min(kept, max(len(x), blocks))
@@ -77,7 +75,7 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
 
     def step(state: tuple, index: Array) -> tuple[tuple, Array]:
         clusters, rotation, kept = state
-        clusters, error, decoded = kmeans.one_pass(clusters, split(kept, blocks), index, rounds)
+        clusters, error, decoded = one_pass(clusters, split(kept, blocks), index, rounds)
         target = jnp.pad(join(decoded, kept.shape[1]), ((0, len(x) - len(decoded)), (0, 0)))
         dropped = 0 if kept.shape == x.shape else jnp.maximum(energy - _energy(kept), 0)
         turned = polar(matmul(transposed, target))
@@ -91,8 +89,8 @@ def _alternate(x: Centred, rotation: Rotation, blocks: int, count: int, rounds: 
 
     rotation = polar(rotation)  # fills in directions that were too faint to find
     kept = matmul(x, rotation)
-    start = kmeans.start(split(kept, blocks), count), rotation, kept
-    (clusters, rotation, _), loss = lax.scan(step, start, jnp.arange(rounds))
+    state = first_clusters(split(kept, blocks), count), rotation, kept
+    (clusters, rotation, _), loss = lax.scan(step, state, jnp.arange(rounds))
     return clusters.centroids, rotation, loss
 
 

@@ -5,17 +5,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax import lax
 from jaxtyping import Array, Float, Float32, PRNGKeyArray, UInt8
 
 from spdjax import forks
-from spdjax.arguments import require_positive
 from spdjax.codes import as_bytes
 from spdjax.distances import Lookup
-from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.base import Centred, VectorEncoder, Vectors, map_centred
 from spdjax.encoders.fitting import Sample, require_columns, sample
-from spdjax.encoders.kmeans import Blocks, Centroids, assign, lookup
-from spdjax.encoders.rows import Centred, Vectors, map_centred
+from spdjax.encoders.kmeans import Blocks, Centroids, assign, join, lookup, split
 from spdjax.linalg import matmul
 from spdjax.linalg.squares import accurate_squared_distances
 
@@ -75,28 +72,10 @@ class Quantiser(VectorEncoder):
 
 def training_sample(key: PRNGKeyArray, x: Vectors, bits: int, centroids: int) -> Sample:
     """Draw a sample, after checking that `x` has enough columns for `bits` and enough rows."""
-    require_positive(bits=bits)
     if bits % 8:
         raise ValueError(f"bits must be a multiple of 8, one byte for each block, not {bits}")
     require_columns(x, bits, needed=bits // 8)
     return sample(key, x, least=centroids, keep_digits=True)
-
-
-def split(x: Float32[Array, "rows columns"], count: int) -> Blocks:
-    """Cut the columns into `count` blocks. If they are unequal, a zero pads the shorter ones."""
-    width, longer = divmod(x.shape[1], count)
-    if not longer:
-        return x.reshape(len(x), count, width)
-    long, short = jnp.split(x, [longer * (width + 1)], axis=1)
-    short = jnp.pad(split(short, count - longer), ((0, 0), (0, 0), (0, 1)))
-    return jnp.concat([split(long, longer), short], axis=1)
-
-
-def join(blocks: Blocks, columns: int) -> Float32[Array, "rows columns"]:
-    """The inverse of `split`."""
-    width, longer = divmod(columns, blocks.shape[1])
-    parts = blocks[:, :longer], blocks[:, longer:, :width]
-    return jnp.concat([lax.collapse(part, 1) for part in parts], axis=1)
 
 
 @jax.jit

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray
 
-from spdjax.arguments import require_positive
-from spdjax.encoders.base import Projections
+from spdjax.encoders.base import Centred, Projections, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, sample
-from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 
 PENALTY = 1000.0  # the support vector machine's C, for points of unit mean squared norm
@@ -29,7 +27,6 @@ class RMMH(Projections, tag="spdjax/RMMH"):
         key: PRNGKeyArray, x: Vectors, bits: int = 64, *, points: int = 32
     ) -> tuple["RMMH", Rounds]:
         """Each bit draws `points` rows. The fit converged if every margin was found."""
-        require_positive(bits=bits, points=points)
         if points % 2:
             raise ValueError(f"points must be even, to make two halves, not {points}")
         sample_key, draw_key = jax.random.split(key)

@@ -1,7 +1,7 @@
 """Supervised discrete hashing (Shen, Shen, Liu and Shen 2015)."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,8 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
-from spdjax.arguments import require_positive
-from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.base import THREADS, Centred, VectorEncoder, Vectors, as_vectors, map_centred
 from spdjax.encoders.fitting import MAX_ROWS, Fit, Rounds, sample
-from spdjax.encoders.rows import THREADS, Centred, Vectors, as_vectors, map_centred
 from spdjax.linalg import matmul
 from spdjax.linalg.products import squared_distances
 from spdjax.threads import parallel_map, slices
@@ -29,8 +27,8 @@ class SDH(VectorEncoder, tag="spdjax/SDH"):
     """The signs of a kernel regression onto codes that predict the labels linearly."""
 
     anchors: Float32[Array, "anchors columns"]
-    width: Float32[Array, ""]  # the features are exp(−squared distance / width), and a constant
-    weights: Float32[Array, "anchors+1 bits"]
+    width: Float32[Any, ""]  # the features are exp(−squared distance / width), and a constant
+    weights: Float32[Any, "anchors+1 bits"]
 
     @property
     def bits(self) -> int:
@@ -51,7 +49,6 @@ class SDH(VectorEncoder, tag="spdjax/SDH"):
 
         The loss is (‖Y − BW‖² + λ‖W‖² + ν‖B − ΦP‖²) / rows.
         """
-        require_positive(bits=bits, anchors=anchors, rounds=rounds)
         anchor_key, row_key, start_key = jax.random.split(key, 3)
         vectors, labels = as_vectors(x), np.asarray(labels)
         _check_labels(labels, len(vectors))
@@ -59,21 +56,16 @@ class SDH(VectorEncoder, tag="spdjax/SDH"):
         rows: Any = slice(None)
         if len(vectors) > MAX_ROWS:
             rows = np.asarray(jax.random.permutation(row_key, len(vectors))[:MAX_ROWS])
-        kernel = _Kernel(chosen.mean, chosen.x[:anchors], _width(chosen.x))
+        width = 2 * np.vecdot(chosen.x, chosen.x).mean()  # the mean squared distance between rows
+        kernel = SDH(chosen.mean, chosen.x[:anchors], width, weights=None)
         features, labels = np.asarray(map_centred(_features, kernel, vectors[rows])), labels[rows]
         targets = labels if labels.ndim == 2 else np.unique(labels) == labels[:, None]
         factor = _gram_factor(features)
         weights, loss = _learn(start_key, features, factor, np.float32(targets), bits, rounds)
-        return SDH(*kernel, weights), Rounds(loss)
+        return kernel.replace(weights=weights), Rounds(loss)
 
     def _codes(self, x: Centred) -> UInt8[Array, "rows bytes"]:
         return codes.from_signs(matmul(_features(self, x), self.weights))
-
-
-class _Kernel(NamedTuple):
-    mean: np.ndarray
-    anchors: Array
-    width: Array
 
 
 def _check_labels(labels: np.ndarray, rows: int) -> None:
@@ -89,13 +81,7 @@ def _check_labels(labels: np.ndarray, rows: int) -> None:
         raise ValueError(f"SDH needs at least 2 classes, but all {rows} labels are the same")
 
 
-@jax.jit
-def _width(x: Centred) -> Float32[Array, ""]:
-    """The mean squared distance between two rows."""
-    return 2 * jnp.square(x).sum() / len(x)
-
-
-def _features(kernel: SDH | _Kernel, x: Centred) -> Float32[Array, "rows anchors+1"]:
+def _features(kernel: SDH, x: Centred) -> Float32[Array, "rows anchors+1"]:
     similarities = jnp.exp(-squared_distances(x, kernel.anchors) / kernel.width)
     return jnp.pad(similarities, ((0, 0), (0, 1)), constant_values=1)
 

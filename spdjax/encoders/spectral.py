@@ -7,11 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float32, PRNGKeyArray
 
-from spdjax.arguments import require_positive
 from spdjax.encoders.algebra import principal_components
-from spdjax.encoders.base import Projections
+from spdjax.encoders.base import Projections, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, sample
-from spdjax.encoders.rows import Vectors
 
 
 class SpectralHashing(Projections, tag="spdjax/SpectralHashing"):
@@ -23,13 +21,17 @@ class SpectralHashing(Projections, tag="spdjax/SpectralHashing"):
     @staticmethod
     def fit(key: PRNGKeyArray, x: Vectors, bits: int = 64) -> tuple["SpectralHashing", Rounds]:
         """The key is used only to draw the training sample."""
-        require_positive(bits=bits)
         train = sample(key, x)
         weights, phases = _waves(*principal_components(train.x, bits), bits)
         return SpectralHashing(train.mean, weights, phases), Rounds()
 
     def _response(self, projections: Float32[Array, "rows bits"]) -> Float32[Array, "rows bits"]:
-        return jnp.cos(projections + self.phases)
+        return jnp.pi / 2 - from_crest(projections + self.phases)  # has the sign of the cosine
+
+
+def from_crest(angles: Float32[Array, "*shape"]) -> Float32[Array, "*shape"]:
+    """arccos(cos(angles)). It ranks angles as the cosine does, at a small part of the cost."""
+    return abs(angles - 2 * jnp.pi * jnp.round(angles / (2 * jnp.pi)))
 
 
 @partial(jax.jit, static_argnums=2)

@@ -10,14 +10,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float32, PRNGKeyArray, UInt8
 
 from spdjax import codes
-from spdjax.arguments import require_positive
 from spdjax.distances import Hamming, SphericalHamming
-from spdjax.encoders.base import VectorEncoder
+from spdjax.encoders.base import Centred, VectorEncoder, Vectors
 from spdjax.encoders.fitting import Fit, Rounds, sample
-from spdjax.encoders.rows import Centred, Vectors
 from spdjax.linalg import matmul
 from spdjax.linalg.squares import accurate_squared_distances
-from spdjax.threads import parallel_map, slices
 
 SAMPLE = 10_000
 START_POINTS = 10
@@ -53,7 +50,6 @@ class SphericalHashing(VectorEncoder, tag="spdjax/SphericalHashing"):
         The fit has converged, and stops, when that gap is within 10% and the standard deviation of
         the overlaps is within 15%.
         """
-        require_positive(bits=bits, rounds=rounds)
         sample_key, start_key = jax.random.split(key)
         train = sample(sample_key, x, most=SAMPLE)
         moved, losses = _start(start_key, train.x, bits), []
@@ -108,15 +104,11 @@ def _medians(values: Float32[np.ndarray, "bits rows"]) -> Float32[np.ndarray, " 
 
     This runs in NumPy, because XLA would sort every row, which is far slower.
     """
-
-    def of_lines(lines: slice) -> np.ndarray:
-        half = values.shape[1] // 2
-        parted = np.partition(values[lines], half)
-        below, above = parted[:, :half].max(1), parted[:, half]
-        for line in np.flatnonzero(below == above):  # equal values lie on both sides of the middle
-            levels, counts = np.unique(parted[line], return_counts=True)
-            cut = abs(counts.cumsum() - half).argmin()
-            below[line], above[line] = levels.take([cut, cut + 1], mode="clip")
-        return (below + above) / 2
-
-    return np.concatenate(parallel_map(of_lines, slices(len(values), 32)))
+    half = values.shape[1] // 2
+    parted = np.partition(values, half)
+    below, above = parted[:, :half].max(1), parted[:, half]
+    for sphere in np.flatnonzero(below == above):  # equal values lie on both sides of the middle
+        levels, counts = np.unique(parted[sphere], return_counts=True)
+        cut = abs(counts.cumsum() - half).argmin()
+        below[sphere], above[sphere] = levels.take([cut, cut + 1], mode="clip")
+    return (below + above) / 2

@@ -58,6 +58,16 @@ def test_spectral_hashing_takes_the_slowest_waves_of_a_box():
     assert set(agreement) <= {0, 1}  # a direction's sign is arbitrary
 
 
+def test_the_waves_give_the_bits_of_their_cosines(rng):
+    x = np.float32(rng.normal(size=(500, 6)))
+    sklsh, spectral = encoders.SKLSH.fit(KEY, x, gamma=50), encoders.SpectralHashing.fit(KEY, x)
+    for encoder, thresholds in [(sklsh, np.asarray(sklsh.thresholds)), (spectral, 0)]:
+        angles = (x - encoder.mean) @ np.asarray(encoder.weights) + np.asarray(encoder.phases)
+        response = np.cos(angles) + thresholds
+        clear = abs(response) > 1e-4
+        np.testing.assert_array_equal(bits_of(encoder, x)[clear], response[clear] >= 0)
+
+
 @pytest.mark.parametrize("shape", [(200, 30), (30, 200)])
 def test_principal_components_match_scikit_learn(rng, shape):
     x = rng.normal(size=shape) * 0.8 ** np.arange(shape[1])

@@ -9,7 +9,7 @@ from scipy.stats import ortho_group
 from sklearn.cluster import KMeans
 
 from spdjax import encoders
-from spdjax.encoders import dpq, kmeans, quantiser
+from spdjax.encoders import dpq, kmeans
 
 KEY = jax.random.key(0)
 ROWS, COLUMNS = 4500, 9  # several tiles, and two unequal blocks
@@ -76,9 +76,9 @@ def test_rare_rows_get_centroids_when_most_rows_repeat(x):
 @pytest.mark.parametrize("columns", [4, 7, 9, 12])
 def test_blocks_share_the_columns_evenly(columns):
     x = jnp.arange(1.0, columns + 1)[None]
-    blocks = quantiser.split(x, 4)
+    blocks = kmeans.split(x, 4)
     assert np.ptp(np.count_nonzero(blocks, axis=2)) <= 1
-    np.testing.assert_array_equal(quantiser.join(blocks, columns), x)
+    np.testing.assert_array_equal(kmeans.join(blocks, columns), x)
 
 
 @pytest.mark.parametrize("name", ["PQ", "OPQ", "narrow OPQ"])
