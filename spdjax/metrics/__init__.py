@@ -5,8 +5,7 @@
 if their labels are equal or, for (items, classes) matrices of 0 and 1, if they share a class.
 """
 
-from spdjax.metrics.agreement import accuracy, neighbor_recall
-from spdjax.metrics.confidence import Calibration, calibration
+from spdjax.metrics.agreement import Calibration, accuracy, calibration, neighbor_recall
 from spdjax.metrics.retrieval import (
     Score,
     mean_average_precision,

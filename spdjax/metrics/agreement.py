@@ -1,18 +1,41 @@
-"""How well answers agree with the true ones."""
+"""How well answers agree with the true ones, and whether they are as sure as they should be."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 
+class Calibration(NamedTuple):
+    """The lists have an entry for each range of confidence that holds any answers."""
+
+    error: float  # the mean gap between confidence and accuracy, weighted by `counts`
+    mean_confidence: float
+    confidences: list[float]
+    accuracies: list[float]
+    counts: list[int]
+
+
 def accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
     """The fraction of `predicted` labels that equal the true `labels`."""
     predicted, labels = np.asarray(predicted), np.asarray(labels)
-    if predicted.shape != labels.shape or labels.ndim != 1 or not labels.size:
-        raise ValueError(
-            "accuracy needs one prediction for each of at least one label, but the shapes are "
-            f"{predicted.shape} and {labels.shape}"
-        )
+    _require_pairs(predicted, labels, "accuracy needs one prediction for each label")
     return float(np.mean(np.equal(*numbered(predicted, labels))))
+
+
+def calibration(confidence: ArrayLike, right: ArrayLike, bins: int = 10) -> Calibration:
+    """The expected calibration error, from each answer's probability and whether it was right."""
+    confidence, right = np.asarray(confidence, float), np.asarray(right, bool)
+    _require_pairs(confidence, right, "calibration needs one probability for each answer")
+    if not ((confidence >= 0) & (confidence <= 1)).all():
+        raise ValueError("calibration needs probabilities from 0 to 1")
+    places = np.minimum(confidence * bins, bins - 1).astype(int)
+    _, places, counts = np.unique(places, return_inverse=True, return_counts=True)
+    said, found = (np.bincount(places, values) / counts for values in (confidence, right))
+    error = float(np.average(np.abs(said - found), weights=counts))
+    return Calibration(
+        error, float(confidence.mean()), said.tolist(), found.tolist(), counts.tolist()
+    )
 
 
 def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
@@ -30,6 +53,13 @@ def neighbor_recall(found: ArrayLike, neighbors: ArrayLike) -> float:
     if not wanted.any():
         raise ValueError("there are no true neighbours to find")
     return float(np.mean((given + wanted - either)[wanted > 0] / wanted[wanted > 0]))
+
+
+def _require_pairs(first: np.ndarray, second: np.ndarray, need: str) -> None:
+    if first.shape != second.shape or first.ndim != 1 or not first.size:
+        raise ValueError(
+            f"{need}, and at least one, but the shapes are {first.shape} and {second.shape}"
+        )
 
 
 def _distinct(ids: np.ndarray) -> np.ndarray:

@@ -67,11 +67,8 @@ class Rankings:
                 raise ValueError(f"the distance from query {query} to item {item} is NaN")
             both = np.arange(max(block.start, columns.start), min(block.stop, columns.stop))
             both = both if self.leave_one_out else both[:0]
-            yield (
-                distances,
-                self.relevant(block, columns),
-                (both - block.start, both - columns.start),
-            )
+            own = both - block.start, both - columns.start
+            yield distances, self.relevant(block, columns), own
 
     def map_ties(
         self, metric: Callable[[Ties], np.ndarray], depth: int | None = None
@@ -110,7 +107,8 @@ class Rankings:
 
     def _rows(self, block: slice) -> tuple[np.ndarray, np.ndarray]:
         """Each query's distance to every item of its ranking, and their relevance."""
-        distances, relevant = (np.hstack(x) for x in [*zip(*self.tiles(block), strict=True)][:2])
+        tiles, masks, _ = zip(*self.tiles(block), strict=True)
+        distances, relevant = np.hstack(tiles), np.hstack(masks)
         if self.leave_one_out:
             others = np.arange(self.items) != np.arange(block.start, block.stop)[:, None]
             distances, relevant = (x[others].reshape(len(x), -1) for x in (distances, relevant))

@@ -45,7 +45,7 @@ def from_distances(distances: Distances, relevant: Relevant, depth: int | None =
         return _leading(distances, relevant, depth)
     groups = []
     for row, ranked, wanted in zip(distances, np.sort(distances), relevant, strict=True):
-        levels = np.sort(row[wanted])
+        levels = np.sort(row.compress(wanted))
         groups.append([ranked.searchsorted(levels), ranked.searchsorted(levels, "right")])
     query = np.repeat(np.arange(len(groups)), relevant.sum(-1))
     before, end = np.hstack(groups)
