@@ -8,17 +8,14 @@ does not import Numba.
 from spdjax._kernels.dispatch import exportable, on_cpu, with_kernel
 from spdjax._kernels.nearest import nearest_centroids
 from spdjax._kernels.scan import with_scan
-from spdjax._kernels.switch import attempt, available, cached, portable, usable
+from spdjax._kernels.switch import available, portable
 
 __all__ = [
-    "attempt",
     "available",
-    "cached",
     "exportable",
     "nearest_centroids",
     "on_cpu",
     "portable",
-    "usable",
     "with_kernel",
     "with_scan",
 ]

@@ -82,7 +82,8 @@ def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
     def route(*xs: Array) -> Any:
         batch, d, dtype = xs[0].shape[:-2], xs[0].shape[-1], xs[0].dtype
         count = math.prod(batch)
-        alike = all(x.dtype == dtype and x.shape[:-2] == batch for x in xs)  # No kernel checks.
+        # A kernel reads raw memory, so its inputs must have one type and one batch.
+        alike = all(x.dtype == dtype and x.shape[:-2] == batch for x in xs)
         if not (available() and alike and isinstance(count, int)):
             return plain(*xs)
         if _suits_lanes(name, count, d):

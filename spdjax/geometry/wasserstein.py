@@ -10,7 +10,7 @@ from spdjax.geometry.fixed_point import limit
 from spdjax.geometry.matrix_functions import sqrtm
 from spdjax.geometry.runge_kutta import integrate
 from spdjax.linalg import matmul, sym
-from spdjax.linalg.factorisations import cholesky, eigh, inverse, rotation
+from spdjax.linalg.factorisations import cholesky, eigenpairs, inverse, rotation
 from spdjax.linalg.products import Matrix, average, reweigh, sandwich
 
 
@@ -120,7 +120,7 @@ def _polar(x: Matrix) -> Matrix:
 def _lyapunov(x: Matrix, v: Matrix) -> Matrix:
     """The S with XS + SX = V, differentiable at repeated eigenvalues of X."""
     x, v = varying_together(x, jnp.broadcast_to(v, jnp.broadcast_shapes(x.shape, v.shape)))
-    values, u = eigh(lax.stop_gradient(x))
+    values, u = eigenpairs(lax.stop_gradient(x))
     sums = values[..., :, None] + values[..., None, :]
     weights = 1 / jnp.where(sums == 0, jnp.inf, sums)
 

@@ -15,10 +15,16 @@ def _factorisation(fn: Function) -> Function:
     return with_kernel(fn, fallback=one_at_a_time(fn))
 
 
-def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
-    """The ascending eigenvalues, and the eigenvectors, of the symmetric part of `x`."""
+def eigenpairs(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
+    """The eigenvalues, in no order, and the eigenvectors of the symmetric part of `x`."""
     values, rows = _eigh(x)
     return values, rows.mT
+
+
+def eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
+    """`eigenpairs`, in ascending order."""
+    values, vectors = eigenpairs(x)
+    return jnp.sort(values), jnp.take_along_axis(vectors, jnp.argsort(values)[..., None, :], -1)
 
 
 @_factorisation
@@ -30,7 +36,7 @@ def _eigh(x: Matrix) -> tuple[Float[Array, "... d"], Matrix]:
 @with_kernel
 def eigenvalues(x: Matrix) -> Float[Array, "... d"]:
     """The eigenvalues of a symmetric `x`, in no order. Only its kernel skips the eigenvectors."""
-    return eigh(x)[0]
+    return _eigh(x)[0]
 
 
 @_factorisation

@@ -8,13 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, ScalarLike
 
-from spdjax.linalg.factorisations import eigh
+from spdjax.linalg.factorisations import eigenpairs
 from spdjax.linalg.forms import Factored, dense
 from spdjax.linalg.products import add_identity, matmul, recompose, reweigh, sym
 
 
 class Spectrum(NamedTuple):
-    """Eigenvalues and their eigenvectors. If k < d, all others equal `rest`, the least."""
+    """Eigenvalues, in no order, and their eigenvectors.
+
+    If k < d, the remaining eigenvalues all equal `rest`, and none of `values` is below it.
+    """
 
     values: Float[Array, "... k"]
     vectors: Float[Array, "... d k"]
@@ -48,8 +51,8 @@ def along_parameter(f: Scalar) -> Scalar:
 def decompose(x: Float[Array, "... d d"] | Factored) -> Spectrum:
     """The spectrum of `x`. For a factor F with few rows, it comes from the small matrix FFᵀ."""
     if not isinstance(x, Factored) or x.factor.shape[-2] >= x.factor.shape[-1]:
-        return Spectrum(*eigh(dense(x)))
-    _, rotation = eigh(matmul(x.factor, x.factor.mT))
+        return Spectrum(*eigenpairs(dense(x)))
+    _, rotation = eigenpairs(matmul(x.factor, x.factor.mT))
     rows = matmul(rotation.mT, x.factor)
     # A null row's direction is noise, which is harmless: its eigenvalue is that of the rest.
     # If the shift is no larger than rounding either, that must hold exactly.

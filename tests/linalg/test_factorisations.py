@@ -67,7 +67,7 @@ def test_wide_matrices_are_decomposed_as_well_as_by_lapack(rng, d):
     assert abs(u.mT @ u - np.eye(d)).max() < tolerance
 
 
-@WIDTHS
+@pytest.mark.parametrize("d", [2, 7, 16, 37, 301])
 def test_triangular_forms_and_eigenvalues_match_numpy(rng, d):
     x = definite(rng, d)
     lower = np.linalg.cholesky(x)

@@ -21,8 +21,8 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 
-from spdjax._kernels import cached
 from spdjax._kernels.lanes.vectors import instruction, routine
+from spdjax._kernels.switch import cached
 
 _VERSION = 0, 3
 _ASKS_FOR_METADATA = 1  # XLA_FFI_Extension_Metadata

@@ -23,25 +23,9 @@ def solve(a: np.ndarray, main: np.ndarray, off: np.ndarray, basis: np.ndarray, e
     size = _tridiagonalise(a, main, off)
     if basis.size:
         _accumulate(a, basis, len(main))
-    diagonalise(main, off, basis, eps)
+    _diagonalise(main, off, basis, eps)
     for i in range(len(main)):
         main[i] = main[i] * (1 / _SIZE) * size
-
-
-@routine
-def rank(values: np.ndarray, ranks: np.ndarray) -> None:
-    """Each value's place in ascending order. A lane with a NaN gets NaN throughout."""
-    zero = values[0] * 0
-    for i in range(len(values)):
-        zero += values[i] * 0
-    for i in range(len(values)):
-        values[i] += zero
-        place = zero + i
-        for j in range(i):
-            place -= values[j] > values[i]
-        for j in range(i + 1, len(values)):
-            place += values[i] > values[j]
-        ranks[i] = place
 
 
 @routine
@@ -108,7 +92,7 @@ def _accumulate(a: np.ndarray, basis: np.ndarray, d: int) -> None:
 
 
 @routine
-def diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
+def _diagonalise(main: np.ndarray, off: np.ndarray, basis: np.ndarray, eps: float) -> None:
     """Turn `main` into the eigenvalues, and the rows of `basis` into the eigenvectors.
 
     The shifts are explicit, which needs no care where a lane's matrix has split in two.

@@ -7,27 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from spdjax._kernels.lanes import WIDTH, eigen, jacobi, triangular
+from spdjax._kernels.lanes import eigen, jacobi, triangular
 from spdjax._kernels.lanes.packing import gather, load, scatter, scratch, square, starts, store
 from spdjax._kernels.lanes.vectors import as_lanes
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:
-    """From X, the ascending eigenvalues of (X + Xᵀ)/2, and its eigenvectors as rows."""
+    """From X, the eigenvalues of (X + Xᵀ)/2 in no order, and its eigenvectors as rows."""
     x, n, d = buffers[0], sizes[1], sizes[2]
     a, vectors, values = as_lanes(load(x, n, d, part, False)), square(d, x), scratch(2, d, x)
-    work, rows = as_lanes(values), np.empty(WIDTH, np.int64)
+    work = as_lanes(values)
     for i in range(d):
         for j in range(i):
             a[i, j] = a[i, j] * 0.5 + a[j, i] * 0.5
     eigen.solve(a, work[0], work[1], as_lanes(vectors), np.finfo(values.dtype).eps)
-    eigen.rank(work[0], work[1])
-    for i in range(d):
-        for lane in range(WIDTH):
-            rank = values[1, i, lane]
-            row = min(part * WIDTH + lane, n - 1) * d + (int(rank) if rank >= 0 else i)
-            buffers[1][row], rows[lane] = values[0, i, lane], row * d
-        scatter(vectors[i, :d], buffers[2], rows, 0)
+    scatter(values[0], buffers[1], starts(part, n, d), 0)
+    store(vectors, buffers[2], n, d, part)
 
 
 def eigenvalues(buffers: Any, sizes: Any, part: int) -> None:

@@ -48,7 +48,7 @@ def _merge(values: Any, rows: np.ndarray, first: int, cut: int, coupling: float)
         entry = rows[cut - 1, first + k] if k < cut else rows[cut, first + k] * np.sign(coupling)
         z[k], halves[k] = entry * math.sqrt(abs(coupling)), 1 if k < cut else 2
     kept = _deflate(values, z, halves, rows, first, abs(coupling))
-    poles, z, halves, places = values[kept], z[kept], halves[kept], ascending(kept)
+    poles, z, halves, places = values[kept], z[kept], halves[kept], _ascending(kept)
     upper, lower = np.flatnonzero(halves & 1), np.flatnonzero(halves & 2)
     above = _columns(rows[:cut], first + kept[upper])
     below = _columns(rows[cut:], first + kept[lower])
@@ -71,7 +71,7 @@ def _deflate(values: Any, z: Any, halves: Any, rows: Any, first: int, coupling: 
     A column with a negligible z is an eigenvector already. Two columns with nearly equal values
     are rotated until one of them is.
     """
-    order, count, largest = ascending(values), 0, coupling
+    order, count, largest = _ascending(values), 0, coupling
     for value in values:
         largest = max(largest, abs(value))
     for k in order:
@@ -166,7 +166,7 @@ def _multiply(groups: Any, panel: Any, used: Any, rows: Any, targets: Any) -> No
 
 
 @routine
-def ascending(values: np.ndarray) -> np.ndarray:
+def _ascending(values: np.ndarray) -> np.ndarray:
     """The order that sorts the values. Counting is quick in vector registers, and to compile."""
     order = np.arange(len(values))
     for i in range(len(values)):

@@ -18,7 +18,7 @@ _TINY = 1e-15  # Smaller values count as zero, in a matrix whose largest entry i
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:
-    """From X, the ascending eigenvalues of (X + Xᵀ)/2, and its eigenvectors as rows."""
+    """From X, the eigenvalues of (X + Xᵀ)/2 in no order, and its eigenvectors as rows."""
     n, d = sizes[1], sizes[2]
     x, values = numba.carray(buffers[0], (n, d, d))[part], numba.carray(buffers[1], (n, d))[part]
     rows = numba.carray(buffers[2], (n, d, d))[part]
@@ -30,16 +30,15 @@ def eigh(buffers: Any, sizes: Any, part: int) -> None:
         return
     _tridiagonalise(a, main, off)
     merging.solve(main, off, basis)
-    order = merging.ascending(main)
     for first in range(0, d, PANEL):  # A panel of eigenvectors stays in the core's cache.
-        columns = order[first : first + PANEL]
+        count = min(PANEL, d - first)
         panel[:] = 0
         for i in range(d):
-            for j in range(len(columns)):
-                panel[i, j] = basis[i, np.uint64(columns[j])]
+            for j in range(count):
+                panel[i, j] = basis[i, first + j]
         _reflect(a, panel, d)
-        for j in range(len(columns)):
-            values[first + j] = main[columns[j]] / scale
+        for j in range(count):
+            values[first + j] = main[first + j] / scale
             for i in range(d):
                 rows[first + j, i] = panel[i, j]
 
