@@ -69,7 +69,7 @@ class Archive:
 
     @property
     def model(self) -> Any:
-        """What reads the files: a trained `SetHasher`, or else a `sketches.Sketcher`."""
+        """A trained `SetHasher`, or where there is none, a record of how files are read."""
         if self._file.model is None:
             if self._given is None:
                 with self._file.reading() as catalogue:
@@ -150,8 +150,10 @@ class Archive:
     def duplicates(self) -> list[list[Match]]:
         """The groups of sets that are copies of one another. Each begins with its longest set."""
         with self._file.reading() as catalogue:
-            if catalogue.column("firsts").all():
-                return duplicates.groups(catalogue, self._progress)
+            has_long_codes = catalogue.column("firsts").all()
+            suspects = duplicates.suspects(catalogue, self._progress) if has_long_codes else {}
+        if has_long_codes:
+            return duplicates.groups(suspects, self._note, self._progress)
         # A plain index has no long codes, so its files are read for the occasion.
         paths = [*dict.fromkeys(member.path for member in self.sets())]
         with TemporaryDirectory() as folder:

@@ -10,11 +10,9 @@ import numpy as np
 from spdjax import codes, data, sketches
 from spdjax.archive import models
 from spdjax.archive.identity import identify
-from spdjax.archive.jobs import Job
+from spdjax.archive.jobs import Job, duration
 from spdjax.data.conforming import check_lengths, load_as
-from spdjax.data.patches import is_clip
 from spdjax.data.sources import Note
-from spdjax.data.video import Video
 
 _MOST_SETS, _MOST_BYTES = 512, 2**25  # in a batch
 
@@ -72,8 +70,6 @@ def _describe(model: Any, sets: data.Sets, jobs: list[Job]) -> None:
         jobs[0].pieces = [(sketched, model_codes)]
         return
     for row, job in enumerate(jobs):
-        if is_clip(job.listed.source):
-            with Video(job.listed.source.files[0], threads=1) as video:
-                if video.duration:
-                    sketched["start"][row], sketched["end"][row] = 0, video.duration
+        if end := duration(job.listed.source):
+            sketched["start"][row], sketched["end"][row] = 0, end
         job.sets, job.pieces = [("", "", 1)], [(sketched[[row]], model_codes[[row]])]

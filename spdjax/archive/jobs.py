@@ -1,11 +1,14 @@
 """The reading of one file or folder, which another thread can save while it is under way."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from spdjax.archive.identity import Identity
 from spdjax.archive.listing import Listed
+from spdjax.data.pictures import is_clip
+from spdjax.data.video import Video
 
 
 @dataclass(eq=False)
@@ -39,3 +42,11 @@ class Job:
         """The error, without the name of the file."""
         message = getattr(self.error, "strerror", None) or str(self.error)
         return message.removeprefix(f"cannot read {self.listed.path}: ")
+
+
+def duration(item: Any) -> float | None:
+    """The seconds that a set lasts, if it is a clip that states them."""
+    if not is_clip(item):
+        return None
+    with Video(item.files[0], threads=1) as video:
+        return video.duration

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from spdjax.data.finding import EMPTY, AmbiguousLabels, is_data, label_sets, list_sets, summarised
-from spdjax.data.sources import Note, Source, is_stored
+from spdjax.data.finding import EMPTY, AmbiguousLabels, label_sets, list_sets, summarised
+from spdjax.data.sources import Note, Source, is_data, is_stored
 from spdjax.storage import PathLike
 
 Paths = PathLike | Iterable[PathLike]

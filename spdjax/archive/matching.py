@@ -20,7 +20,7 @@ from spdjax.archive.catalogue import Catalogue
 from spdjax.distances import Hamming, Lookup
 from spdjax.search import host
 
-PASSAGE = 4  # windows, or about ten seconds
+PASSAGE, PASSAGE_SECONDS = 4, 10.0  # in windows, and the most that they last
 _SHORTLIST = 256  # the windows, and the further sets, that a scan passes on
 _CENTRE_SAMPLE = 1024  # windows
 _MOST_MOMENTS = 3  # listed for one set, if it holds the query's footage several times
@@ -38,6 +38,7 @@ class Hit(NamedTuple):
     start: float
     end: float
     origin: float = 0.0  # the time in the query at which its passage starts
+    offset: float = 0.0  # from a time in the query to the same instant in the set; NaN for pictures
 
     @property
     def copy(self) -> bool:
@@ -68,15 +69,14 @@ class Matcher:
         hits = []
         for passage in passages(len(query)):
             rows = self._shortlist(query[passage], codes[passage], k)
-            found = self.hits(query[passage], codes[passage], rows, k)
-            for other in shifted:
-                late = float(other["start"][0] - query["start"][0])
-                found += [
-                    hit._replace(start=max(hit.start - late, 0), end=hit.end - late)
+            hits += self.hits(query[passage], codes[passage], rows, k)
+            for other in shifted:  # only a query of one passage has these
+                origin = float(query["start"][0])
+                late = float(other["start"][0]) - origin
+                hits += [
+                    hit._replace(start=max(hit.start - late, 0), end=hit.end - late, origin=origin)
                     for hit in self.hits(other, codes[[0] * len(other)], rows, k, copies_only=True)
                 ]
-            origin = float(np.nan_to_num(query["start"][passage[0]]))
-            hits += [hit._replace(origin=origin) for hit in found]
         return merged(hits)[:k]
 
     def hits(
@@ -122,12 +122,13 @@ class Matcher:
         moments = np.where(copies, np.cumsum(apart | ~copies) + len(self.counts), of_set)
         ranked = np.flatnonzero(valid)[np.argsort(orders[valid], kind="stable")]
         chosen = ranked[np.sort(np.unique(moments[ranked], return_index=True)[1])]
-        found = []
+        origin = float(np.nan_to_num(query["start"][0]))
+        offsets, found = mean(spans[..., 0] - query["start"][:, None]), []
         for a in chosen[np.isin(of_set[chosen], list(dict.fromkeys(of_set[chosen].tolist()))[:k])]:
             own = spans.reshape(-1, 2)[alignment == a]
             span = np.clip([own.min(), own.max()], 0, ends[sets == of_set[a]].max())
             hit = float(orders[a]), int(of_set[a]), float(distances[a]), int(bits[a])
-            found.append(Hit(*hit, *span.tolist()))
+            found.append(Hit(*hit, *span.tolist(), origin, float(offsets[a])))
         return found
 
     def around(self, rows: Int[np.ndarray, " n"], count: int) -> Int[np.ndarray, " _"]:

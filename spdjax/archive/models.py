@@ -8,9 +8,10 @@ from flax import struct
 
 from spdjax import data
 from spdjax.archive.listing import Listed, Skipped, nothing_to_index
+from spdjax.archive.scanning import short_codes
 from spdjax.data.conforming import load_as
 from spdjax.data.loading import PIXELS
-from spdjax.data.sources import is_stored
+from spdjax.data.training import default_features
 from spdjax.features import Extractor
 from spdjax.storage import PathLike, Record
 
@@ -26,10 +27,9 @@ def untrained(found: list[Listed], skipped: list[Skipped], features: PathLike | 
     """The way to read these sets. By default it is a pretrained network, unless all are arrays."""
     if not found:
         raise nothing_to_index(skipped)
-    if features not in (None, PIXELS):
-        return Sketcher(Extractor.of(features), None)  # type: ignore[arg-type]
-    if features is None and not all(is_stored(listed.source) for listed in found):
-        return Sketcher(Extractor.of(), None)
+    features = features or default_features(listed.source for listed in found)
+    if features != PIXELS:
+        return Sketcher(Extractor.of(features), None)
     errors = []
     for listed in found:
         try:
@@ -46,8 +46,7 @@ def is_trained(model: Any) -> bool:
 
 def codes_without_training(model: Sketcher, long_codes: np.ndarray) -> np.ndarray:
     """Codes of no width, or those of a `SketchHasher`, as a plain index of one has."""
-    scanner = getattr(model, "scanner", None)
-    return scanner.encode(long_codes) if scanner else np.zeros((len(long_codes), 0), np.uint8)
+    return short_codes(getattr(model, "scanner", None), long_codes)
 
 
 def is_usable(model: Any) -> bool:
@@ -78,16 +77,13 @@ def with_features(model: Any, features: PathLike | None) -> Any:
 
 def equal(first: Any, second: Any) -> bool:
     """Whether two models give the same codes, wherever their networks' weights are kept."""
-    (ours, our_way), (theirs, their_way) = _essence(first), _essence(second)
-    same_values = len(ours) == len(theirs) and all(map(_same, ours, theirs))
-    return same_values and our_way == their_way
+    if type(first) is not type(second) or width(first) != width(second):
+        return False
+    way, their_way = first.preprocessing, second.preprocessing
+    same_way = way.is_like(their_way) if isinstance(way, Extractor) else way == their_way
+    ours, theirs = jax.tree.leaves(first), jax.tree.leaves(second)
+    return same_way and len(ours) == len(theirs) and all(map(_same, ours, theirs))
 
 
 def _same(ours: Any, theirs: Any) -> bool:
     return np.array_equal(ours, theirs, equal_nan=np.asarray(ours).dtype.kind == "f")
-
-
-def _essence(model: Any) -> tuple[list[Any], Any]:
-    way = model.preprocessing
-    way = way.replace(name="") if isinstance(way, Extractor) else way
-    return jax.tree.leaves(model), (type(model), way, width(model))

@@ -4,9 +4,9 @@ import math
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from spdjax.archive.catalogue import Catalogue
+from spdjax.archive.confirming import MOST_REFUTED, Found, confirmed
 from spdjax.archive.file import File
-from spdjax.archive.matching import Hit, Matcher
+from spdjax.archive.matching import Matcher
 from spdjax.archive.reading import Query, queries
 from spdjax.data.sources import Note
 
@@ -35,29 +35,36 @@ class Answer(NamedTuple):
 def answers(
     file: File, model: Any, paths: list[str], k: int, note: Note | None, progress: bool
 ) -> list[Answer]:
-    found: list[Answer] = []
+    answered: list[Answer] = []
     with closing(queries(model, paths, note, progress)) as batches:
         for batch in batches:  # a writer has to wait while a batch is matched, but not longer
             with file.reading() as catalogue:
                 if not len(catalogue):
                     raise ValueError(f"{file.name} is empty: fill it with 'spdjax index --add'")
-                if note and not found and not catalogue.column("firsts").all():
+                if note and not answered and not catalogue.column("firsts").all():
                     note(f"Run 'spdjax update' on {file.name}, so that searches can tell copies.")
                 matcher = Matcher(catalogue)
-                found += [_answer(query, matcher, k) for query in batch]
-    return found
+                searches = [(query.name, _best(query, matcher, k)) for query in batch]
+            for query, found in zip(batch, confirmed(searches, note), strict=True):
+                answered.append(_answer(query, found[:k]))
+    return answered
 
 
-def as_match(hit: Hit, catalogue: Catalogue, in_bits: bool = False) -> Match:
-    entry = catalogue.entry(hit.set)
+def as_match(found: Found, in_bits: bool = False) -> Match:
+    hit = found.hit
     distance = hit.bits if in_bits else round(hit.distance, 5)
     times = _seconds(hit.start), _seconds(hit.end)
-    return Match(catalogue.name(entry), entry.label or None, distance, *times, hit.copy)
+    return Match(found.name, found.label, distance, *times, hit.copy)
 
 
-def _answer(query: Query, matcher: Matcher, k: int) -> Answer:
-    hits = matcher.best(query.long_codes, query.codes, k, query.shifted)
-    matches = [as_match(hit, matcher.catalogue, bool(query.codes.shape[1])) for hit in hits]
+def _best(query: Query, matcher: Matcher, k: int) -> list[Found]:
+    """More than `k` hits, since other takes of its scene may come before a copy of the query."""
+    hits = matcher.best(query.long_codes, query.codes, k + MOST_REFUTED, query.shifted)
+    return [Found.of(hit, matcher.catalogue) for hit in hits]
+
+
+def _answer(query: Query, found: list[Found]) -> Answer:
+    matches = [as_match(each, in_bits=bool(query.codes.shape[1])) for each in found]
     label = query.label or next((m.label for m in matches if m.name == query.name), None)
     times = _seconds(query.long_codes["start"][0]), _seconds(query.long_codes["end"][-1])
     return Answer(query.name, label, *times, matches)

@@ -16,13 +16,13 @@ import numpy as np
 from spdjax import data, devices, linalg, sketches
 from spdjax.archive import models
 from spdjax.archive.identity import identify
-from spdjax.archive.jobs import Job
+from spdjax.archive.jobs import Job, duration
 from spdjax.archive.listing import Listed
 from spdjax.data.extracting import pictures_in, pooled
 from spdjax.data.finding import find
-from spdjax.data.patches import Chunk, chunks, is_clip
+from spdjax.data.patches import Chunk, chunks
+from spdjax.data.pictures import is_clip
 from spdjax.data.sources import Item, Note, is_stored
-from spdjax.data.video import Video
 from spdjax.threads import CORES
 
 _PIECE = 8  # windows. A trained model sees a clip with fewer as one set, as `predict` does.
@@ -66,25 +66,24 @@ class _Reader:
             if self.storing:
                 job.begin(identify(job.listed.source))
             for part, label, item in _items(job.listed):
-                before = job.count if job.sets else 0
+                before, end = job.count if job.sets else 0, duration(item) or math.inf
                 with jax.default_device(self.device):
-                    self._read(job, item)
+                    self._read(job, item, end)
+                    if not self.storing and end <= _BRIEF:
+                        job.shifted = self._shifted(item)
                 if job.count == before:
                     raise ValueError(f"cannot read {job.listed.path}{part}: all of it is blank")
                 job.sets.append((part, label, job.count - before))
-            if not self.storing and is_clip(item) and _duration(item) <= _BRIEF:
-                with jax.default_device(self.device):
-                    job.shifted = self._shifted(item)
         except (OSError, ValueError) as error:
             job.error = error
 
-    def _read(self, job: Job, item: Item) -> None:
+    def _read(self, job: Job, item: Item, end: float) -> None:
         # A draft's last window is made again and dropped, so that the next ones line up with it.
         resuming = is_clip(item) and bool(job.pieces)
         start = float(job.pieces[-1][0]["start"][-1]) if resuming else 0.0
         digest = job.identity.digest if item is job.listed.source else None
         options: Any = {"contents": digest, "note": self.note, "threads": self.threads}
-        short, end = not resuming, _duration(item)
+        short = not resuming
         with closing(chunks(item, self.model.preprocessing, start, **options)) as stream:  # type: ignore[type-var]
             going = itertools.takewhile(lambda _: not self.stopped.is_set(), stream)
             windows = itertools.islice(sketches.windows(going, start), int(resuming), None)
@@ -129,14 +128,7 @@ def _items(listed: Listed) -> Iterator[tuple[str, str, Item]]:
         yield "", "", listed.source
         return
     found = find([listed.one_set_unless_alone])
-    labels = found.columns["labels"] if listed.may_hold_many else None
+    labels = found.labels if listed.may_hold_many else None
     for row, (name, item) in enumerate(zip(found.names, found.items, strict=True)):
         label = "" if labels is None else str(labels[row])
         yield name.removeprefix(str(listed.source.path)), label, pictures_in(item, name)
-
-
-def _duration(item: Any) -> float:
-    if not is_clip(item):
-        return math.inf
-    with Video(item.files[0], threads=1) as video:
-        return video.duration or math.inf

@@ -1,4 +1,6 @@
-"""Whether two windows show the same footage, and how they line up in time.
+"""Whether two windows seem to show the same footage, and how they line up in time.
+
+Two takes of one scene often do, and `footage` then tells them apart.
 
 Nothing here depends on the rest of the archive, so one of two files is judged as in a million.
 The thresholds were chosen on edited copies of the training clips of UCF-101's ten classes.
@@ -14,7 +16,7 @@ COPY = 0.5  # the sameness above which, and the distance below which, a window i
 
 _TRAIL_WEIGHT = 1.5  # beside the look's 1, if both windows move
 # The evidence that a copy needs. Photos need more than still clips, since portraits look alike.
-_MOVING, _STILL, _PICTURE_IN_CLIP, _PHOTOS = 0.74, 0.45, 0.40, 0.62
+_MOVING, _STILL, _PICTURE_IN_CLIP, _PHOTOS = 0.60, 0.45, 0.40, 0.62
 _ONLY_ONE_MOVES = 0.25  # is added, since then something happens in just one of them
 _LEAST_LOOK = 0.40  # two scenes that agree less are not the same, even if they move in step
 _CLEAR_TRAIL = 0.2  # a trail that agrees less does not say how the frames line up
