@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 
 from spdjax import data, linalg
 from spdjax.geometry import airm, stein
-from spdjax.geometry.log_norm import squared_log_norm
+from spdjax.geometry.airm import squared_log_norm
 from spdjax.linalg import matmul
 from spdjax.linalg.factorisations import cholesky, eigh
 from spdjax.linalg.lapack import guarded

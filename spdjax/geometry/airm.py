@@ -9,18 +9,32 @@ from jax.scipy.sparse.linalg import cg
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float
 
+from spdjax._rules import with_rule
 from spdjax.geometry.fixed_point import Equation, limit
-from spdjax.geometry.log_norm import positive, squared_log_norm
 from spdjax.geometry.matrix_functions import expm, logm, powm, sqrtm
 from spdjax.linalg import matmul, sym, vech
 from spdjax.linalg.derivatives import differential, spectrum_for
-from spdjax.linalg.factorisations import cholesky, inverse
+from spdjax.linalg.factorisations import cholesky, eigenvalues, inverse
 from spdjax.linalg.functions import LOG
 from spdjax.linalg.products import Matrix, average, sandwich
-from spdjax.linalg.spectrum import Spectrum
+from spdjax.linalg.spectrum import Scalar, Spectrum
 
-_LOG = LOG._replace(repair=positive)
 _MOST_ROUNDS = 100  # This limits the conjugate gradients.
+
+
+def _positive(values: Float[Array, "... d"]) -> Float[Array, "... d"]:
+    """The eigenvalues of an SPD matrix, with those that rounding lost made positive again."""
+    least = jnp.finfo(values.dtype).eps * values.max(-1, keepdims=True)
+    return jnp.where(values > 0, values, least)
+
+
+_LOG = LOG._replace(repair=_positive)
+# The gradient of ‖log X‖² is the matrix function 2·log(X)·X⁻¹.
+_GRADIENT = Scalar(
+    lambda x, _: 2 * jnp.log(x) / x,
+    lambda a, b, _: 2 * (LOG.slope(a, b, -jnp.inf) - jnp.log(b) / b) / a,
+    _positive,
+)
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
@@ -31,6 +45,17 @@ def prepare(x: Matrix) -> tuple[Matrix, Matrix]:
 def squared(a: tuple[Matrix, Matrix], b: tuple[Matrix, Matrix]) -> Float[Array, "..."]:
     """The squared distance ‖log(L⁻¹ B L⁻ᵀ)‖², where A = LLᵀ."""
     return squared_log_norm(sandwich(a[0], b[1]))
+
+
+def squared_log_norm(x: Matrix) -> Float[Array, "..."]:
+    """‖log X‖², from the eigenvalues alone. Only its derivatives need the eigenvectors."""
+
+    def rule(primals: tuple[Matrix], tangents: tuple[Matrix]) -> tuple[Array, Array]:
+        (x,), (dx,) = primals, tangents
+        gradient = differential(_GRADIENT, x, 0, spectrum_for(_GRADIENT, x))
+        return squared_log_norm(x), jnp.sum(gradient * dx, (-2, -1))
+
+    return with_rule(lambda x: jnp.sum(jnp.log(_positive(eigenvalues(x))) ** 2, -1), rule)(x)
 
 
 def geodesic(a: Matrix, b: Matrix, t: Array) -> Matrix:

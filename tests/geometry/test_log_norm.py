@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from spdjax.geometry.log_norm import squared_log_norm
+from spdjax.geometry.airm import squared_log_norm
 
 
 @pytest.mark.parametrize("d", [1, 24])
