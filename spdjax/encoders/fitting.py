@@ -185,4 +185,4 @@ def checked_mean(vectors: Vectors, least: int) -> Float[np.ndarray, " columns"]:
     rounded = mean.astype(np.float32)
     # With a float32 mean, the same values get the same codes in any dtype. A column keeps the
     # float64 mean only if its values lie closer to it than that rounding.
-    return np.where(abs(rounded - mean) <= abs(x[:64] - mean).min(0), rounded, mean)
+    return np.where(abs(rounded - mean) <= abs(x[:PROBES] - mean).min(0), rounded, mean)

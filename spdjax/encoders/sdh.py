@@ -57,7 +57,7 @@ class SDH(VectorEncoder, tag="spdjax/SDH"):
         if len(vectors) > MAX_ROWS:
             rows = np.asarray(jax.random.permutation(row_key, len(vectors))[:MAX_ROWS])
         width = 2 * np.vecdot(chosen.x, chosen.x).mean()  # the mean squared distance between rows
-        kernel = SDH(chosen.mean, chosen.x[:anchors], width, weights=None)
+        kernel = SDH(chosen.mean, chosen.x[:anchors], width, weights=None)  # gives the features
         features, labels = np.asarray(map_centred(_features, kernel, vectors[rows])), labels[rows]
         targets = labels if labels.ndim == 2 else np.unique(labels) == labels[:, None]
         factor = _gram_factor(features)

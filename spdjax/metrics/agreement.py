@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spdjax.arguments import require_positive
+
 
 class Calibration(NamedTuple):
     """The lists have an entry for each range of confidence that holds any answers."""
@@ -25,10 +27,11 @@ def accuracy(predicted: ArrayLike, labels: ArrayLike) -> float:
 
 def calibration(confidence: ArrayLike, right: ArrayLike, bins: int = 10) -> Calibration:
     """The expected calibration error, from each answer's probability and whether it was right."""
-    confidence, right = np.asarray(confidence, float), np.asarray(right, bool)
+    require_positive(bins=bins)
+    confidence, right = np.asarray(confidence, float), np.asarray(right, float)
     _require_pairs(confidence, right, "calibration needs one probability for each answer")
-    if not ((confidence >= 0) & (confidence <= 1)).all():
-        raise ValueError("calibration needs probabilities from 0 to 1")
+    if not ((confidence >= 0) & (confidence <= 1) & np.isin(right, (0, 1))).all():
+        raise ValueError("calibration needs probabilities from 0 to 1, and a bool for each answer")
     places = np.minimum(confidence * bins, bins - 1).astype(int)
     _, places, counts = np.unique(places, return_inverse=True, return_counts=True)
     said, found = (np.bincount(places, values) / counts for values in (confidence, right))
@@ -70,9 +73,9 @@ def _distinct(ids: np.ndarray) -> np.ndarray:
 
 def numbered(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two arrays of labels as numbers, which are equal where the labels are."""
+    if (first != first).any() or (second != second).any():
+        raise ValueError("some labels are NaN: leave out the items that have no label")
     if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
-        if np.isnan(first).any() or np.isnan(second).any():
-            raise ValueError("some labels are NaN: leave out the items that have no label")
         return first, second
     numbers: dict[object, int] = {}
     sides = first.tolist(), second.tolist()

@@ -15,3 +15,7 @@ def test_calibration_equals_scikit_learns_curve(rng):
     assert metrics.calibration([1, 1], [True, False]).error == 0.5
     with pytest.raises(ValueError, match="from 0 to 1"):
         metrics.calibration([np.nan], [True])
+    with pytest.raises(ValueError, match="a bool for each answer"):
+        metrics.calibration([0.5, 0.5], [1, 2])  # labels, where it needs right or wrong
+    with pytest.raises(ValueError, match="bins must"):
+        metrics.calibration([0.5], [True], bins=0)

@@ -170,8 +170,9 @@ def test_values_that_cannot_be_ranked_or_matched_are_refused():
     distances, labels = np.eye(2), [0, 1]
     with pytest.raises(TypeError, match="Cannot cast"):
         metrics.mean_average_precision(distances.astype(str), labels, labels)
-    with pytest.raises(ValueError, match="labels are NaN"):
-        metrics.mean_average_precision(distances, labels, [0, np.nan])
+    for missing in ([0, np.nan], np.array(["a", np.nan], object)):
+        with pytest.raises(ValueError, match="labels are NaN"):
+            metrics.mean_average_precision(distances, missing, missing)
     with pytest.raises(ValueError, match="radius must be a number"):
         metrics.precision_within(distances, labels, labels, radius=np.nan)
     with pytest.raises(TypeError, match="can never be equal"):
