@@ -44,14 +44,7 @@ class Recenter(TransformerMixin, MatrixEstimator):
         sample_weight: ArrayLike | None = None,
         domains: ArrayLike | None = None,
     ) -> Self:
-        x = self._checked(X, fitting=True)
-        weights = checked_weights(data.Matrices(x), sample_weight)
-        self.means_ = {
-            name: self._mean(name, x[rows], weights[rows])
-            for name, rows in self._rows(domains, len(x)).items()
-            if weights[rows].any()
-        }
-        return self
+        return self._fit(self._checked(X, fitting=True), sample_weight, domains)
 
     def fit_transform(
         self,
@@ -60,12 +53,25 @@ class Recenter(TransformerMixin, MatrixEstimator):
         sample_weight: ArrayLike | None = None,
         domains: ArrayLike | None = None,
     ) -> Stack:
-        return self.fit(X, y, sample_weight, domains).transform(X, domains)
+        x = self._checked(X, fitting=True)
+        return self._fit(x, sample_weight, domains)._transform(x, domains)
 
     def transform(self, X: ArrayLike, domains: ArrayLike | None = None) -> Stack:
         x = self._checked(X)
         if domains is None and self.target_domain is None and None not in self.means_:
             raise ValueError("fit was given domains, so pass domains here or set target_domain")
+        return self._transform(x, domains)
+
+    def _fit(self, x: Stack, sample_weight: ArrayLike | None, domains: ArrayLike | None) -> Self:
+        weights = checked_weights(data.Matrices(x), sample_weight)
+        self.means_ = {
+            name: self._mean(name, x[rows], weights[rows])
+            for name, rows in self._rows(domains, len(x)).items()
+            if weights[rows].any()
+        }
+        return self
+
+    def _transform(self, x: Stack, domains: ArrayLike | None) -> Stack:
         result = np.empty_like(x)
         for name, rows in self._rows(domains, len(x)).items():
             centre = self.means_[name] if name in self.means_ else self._mean(name, x[rows])

@@ -35,17 +35,13 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MatrixEsti
         self.tsupdate = tsupdate
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        x = self._checked(X, fitting=True)
-        weights = checked_weights(data.Matrices(x), sample_weight)
-        self.reference_ = mean(x, self._metric("mean"), weights)
-        self._n_features_out = x.shape[-1] * (x.shape[-1] + 1) // 2
-        return self
+        return self._fit(self._checked(X, fitting=True), sample_weight)
 
     def fit_transform(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> Float[np.ndarray, "n features"]:
-        reference = self.fit(X, y, sample_weight).reference_  # whatever `tsupdate` is
-        return each(_vectors, self._checked(X), reference, self._metric("map"))
+        x = self._checked(X, fitting=True)
+        return each(_vectors, x, self._fit(x, sample_weight).reference_, self._metric("map"))
 
     def transform(self, X: ArrayLike) -> Float[np.ndarray, "n features"]:
         x = self._checked(X)
@@ -61,6 +57,12 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MatrixEsti
         if vectors.shape[1] != self._n_features_out:
             raise ValueError(f"expected {self._n_features_out} features, got {vectors.shape[1]}")
         return each(_matrices, vectors, self.reference_, self._metric("map"))
+
+    def _fit(self, x: Stack, sample_weight: ArrayLike | None) -> Self:
+        weights = checked_weights(data.Matrices(x), sample_weight)
+        self.reference_ = mean(x, self._metric("mean"), weights)
+        self._n_features_out = x.shape[-1] * (x.shape[-1] + 1) // 2
+        return self
 
 
 @partial(jax.jit, static_argnums=2)
