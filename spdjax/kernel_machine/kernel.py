@@ -83,7 +83,6 @@ class Components(NamedTuple):
     products over the rows are weighted sums.
     """
 
-    gram: Float[np.ndarray, "anchors anchors"]  # the responses among the anchors
     values: Float[np.ndarray, " rank"]  # in units of `scale`, so that their mean is 1
     vectors: Float[np.ndarray, "anchors rank"]  # a column is zero if its value is only rounding
     scale: float
@@ -94,6 +93,7 @@ class Components(NamedTuple):
     def of(
         cls, gram: Float[np.ndarray, "anchors anchors"], weights: Float[np.ndarray, " anchors"]
     ) -> Self:
+        """The components of `gram`, which holds the responses among the anchors."""
         fractions = (weights / weights.sum()).astype(gram.dtype)
         root, mean = np.sqrt(weights, dtype=gram.dtype), fractions @ gram
         centred = gram - (mean + (mean - mean @ fractions)[:, None])
@@ -105,7 +105,12 @@ class Components(NamedTuple):
         vectors -= np.outer(constant, constant @ vectors)
         skew = np.einsum("ij,ij,ij->j", vectors, vectors, vectors)  # fixes each vector's sign
         vectors *= np.where(skew < 0, -1, 1) * (values > _RANK_TOLERANCE)
-        return cls(gram, np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean, weights)
+        return cls(np.maximum(values, _RANK_TOLERANCE), vectors, scale, mean, weights)
+
+    def of_anchors(self, gains: Float[np.ndarray, " rank"]) -> Float[np.ndarray, "anchors rank"]:
+        """What `projection(gains)` gives for the anchors themselves."""
+        roots = np.sqrt(self.weights, dtype=self.vectors.dtype)
+        return self.vectors * (np.sqrt(self.values) * gains) / roots[:, None]
 
     def projection(self, gains: Float[np.ndarray, " count"]) -> Affine:
         """The map from the kernel's responses to the leading components, times `gains`."""

@@ -31,8 +31,8 @@ class Start(Record, tag="spdjax/Start"):
         cls, network: Any, projection: Affine, ridge: Ridge, tried: Sample, others: Sample
     ) -> Self:
         """The start from a regression on the `tried` sets and then the `others`."""
-        of_gram, anchors = ridge.projection, np.concatenate([tried.rows, others.rows])
-        components = ridge.components.gram @ of_gram.weights + of_gram.bias
+        anchors = np.concatenate([tried.rows, others.rows])
+        components = ridge.components.of_anchors(ridge.stretch)
         layer, stiffness = ridge.layer(ridge.targets), ridge.penalty * ridge.stretch**2
         chosen = {"validation_accuracy": ridge.accuracy, "validation_groups": tried.folds.groups}
         return cls(network, anchors, projection, components, layer, stiffness, ridge.gain, chosen)

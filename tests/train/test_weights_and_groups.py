@@ -22,6 +22,12 @@ def test_a_set_of_weight_zero_has_no_influence(problem, settings):
     assert_equal(jax.tree.leaves(weighted), jax.tree.leaves(spdjax.fit(train, **settings)))
 
 
+def test_a_set_of_tiny_weight_is_harmless(problem):
+    train, test = problem
+    hasher = spdjax.fit(train, sample_weight=np.where(np.arange(32) < 3, 1e-300, 1))
+    assert np.mean(hasher.predict(test) == test.labels) > 0.85
+
+
 def test_the_heavier_of_two_contradicting_labels_wins(problem, settings):
     train, test = problem
     sets = train.take(np.tile(np.arange(16), 2))
