@@ -6,6 +6,7 @@ is the peak over all calls beyond what the process held before them, so it inclu
 
 import argparse
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -17,15 +18,24 @@ import jax
 import numpy as np
 
 import spdjax
+from benchmarks import large_archive
 from benchmarks.loading import write_clips
 from benchmarks.sets import synthetic
 from benchmarks.startup import python
 from benchmarks.timing import measure
-from spdjax import data, encoders, geometry, metrics
+from spdjax import data, encoders, geometry, linalg, metrics
+from spdjax.data.patch_sets import PatchSet
+from spdjax.estimators import MDM, TangentSpace
+from spdjax.features import Moments
 
 Call = Callable[[], Any]
 
 FACTOR = 10
+_BUILD = """
+import pathlib, sys
+from benchmarks.large_archive import build
+build(pathlib.Path(sys.argv[1]), int(sys.argv[2]))
+"""
 
 
 def _load(sets: int, frames: int) -> Call:
@@ -41,6 +51,39 @@ def _encode(sets: int, frames: int) -> Call:
     if not model.exists():
         python("-c", f"from benchmarks.growth import _fit; _fit(64, 40)().save({str(model)!r})")
     return partial(spdjax.load(model, spdjax.SetHasher).encode, synthetic(sets, frames, 400, 8))
+
+
+def _fit_patches(sets: int) -> Call:
+    """Each set pools random tokens, which its class scales in its own way."""
+    rng, labels = np.random.default_rng(0), np.arange(sets) % 8
+    scales = rng.uniform(0.5, 2, (8, 384)).astype(np.float32)
+    tokens = (rng.standard_normal((4, 12, 384), np.float32) * scales[label] for label in labels)
+    pooled = (PatchSet.of(Moments.of(each, np.ones(12, np.float32)), each[0, 0]) for each in tokens)
+    return partial(spdjax.fit, data.PatchSets.joined(pooled, sets, 384), labels)
+
+
+def _index_videos(clips: int, frames: int) -> Call:
+    os.environ["SPDJAX_CACHE_GB"] = "0"  # so that each call runs the network
+    folder = write_clips(Path(tempfile.mkdtemp()), clips, frames, 240, 320)
+    return lambda: spdjax.Archive(folder.with_suffix(".index"), replace=True).add(folder)
+
+
+def _in_archive(
+    windows: int, work: Callable[[spdjax.Archive, Path], Any], frames: int = 50
+) -> Call:
+    folder = Path(tempfile.mkdtemp())
+    python("-c", _BUILD, folder, windows // large_archive.WINDOWS)
+    query = write_clips(folder / "query", 1, frames, 240, 320)
+    return partial(work, spdjax.Archive(folder / "index"), query)
+
+
+def _estimate(matrices: int, kind: type) -> Call:
+    sets = synthetic(matrices, 100, 22, 4)
+    return partial(kind().fit_transform, np.float64(data.covariances(sets)), sets.labels)
+
+
+def _sqrtm(matrices: int) -> Call:
+    return partial(linalg.sqrtm, data.covariances(synthetic(matrices, 500, 384, 8)))
 
 
 def _codes(count: int) -> np.ndarray:
@@ -91,6 +134,16 @@ JOBS: dict[str, tuple[Callable[..., Call], dict[str, int]]] = {
     ),
     "`fit`, paper's recipe, 400 features": (partial(_fit, recipe="paper", epochs=3), _CLIPS),
     "`encode`, 400 features": (_encode, _CLIPS),
+    "`fit`, kernel machine, patch tokens": (_fit_patches, {"sets": 300}),
+    "`Archive.add` of 320×240 videos": (_index_videos, {"clips": 6, "frames": 100}),
+    "`Archive.search` of a clip whose tokens are cached": (
+        partial(_in_archive, work=spdjax.Archive.search),
+        {"windows": 20_000, "frames": 150},
+    ),
+    "`Archive.duplicates`": (
+        partial(_in_archive, work=lambda archive, _: archive.duplicates()),
+        {"windows": 20_000},
+    ),
     "`Index.add`, 1,000 at a time": (_add, {"codes": 10**6}),
     "`Index.search`, 256 queries": (_search, {"codes": 10**6}),
     "mAP, 1,000 queries": (_map, {"codes": 10**4}),
@@ -98,6 +151,12 @@ JOBS: dict[str, tuple[Callable[..., Call], dict[str, int]]] = {
     "`PQ.encode`, 128 wide": (_encode_pq, {"vectors": 50_000}),
     "`geometry.mean`, 32×32": (_mean, {"matrices": 500}),
     "`geometry.pairwise` to 100, 32×32": (_pairwise, {"matrices": 300}),
+    "`linalg.sqrtm`, 384×384": (_sqrtm, {"matrices": 16}),
+    "`MDM.fit_transform`, 22×22": (partial(_estimate, kind=MDM), {"matrices": 300}),
+    "`TangentSpace.fit_transform`, 22×22": (
+        partial(_estimate, kind=TangentSpace),
+        {"matrices": 300},
+    ),
 }
 
 

@@ -24,13 +24,13 @@ from spdjax.sketches.describing import ROUNDED
 from spdjax.sketches.windows import HOP
 from spdjax.threads import slices
 
-_WINDOWS, _SECONDS = 200, HOP * 0.5  # of each file, and between two windows
+WINDOWS, _SECONDS = 200, HOP * 0.5  # of each file, and between two windows
 _RUNS = 3
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.large_archive", description=__doc__)
-    parser.add_argument("--files", type=int, default=10_000, help=f"of {_WINDOWS} windows each")
+    parser.add_argument("--files", type=int, default=10_000, help=f"of {WINDOWS} windows each")
     args = parser.parse_args()
     startup.compile_sources()
     with tempfile.TemporaryDirectory() as folder:
@@ -59,15 +59,15 @@ def build(folder: Path, files: int) -> None:
             ]
             windows = _random_windows(rng, len(entries))
             short = rng.integers(256, size=(len(windows), scanner.bits // 8), dtype=np.uint8)
-            catalogue.append(entries, np.full(len(entries), _WINDOWS), windows, short[:, :0], short)
+            catalogue.append(entries, np.full(len(entries), WINDOWS), windows, short[:, :0], short)
             catalogue.head.unlearned = 0
     archive.add(clips[0])
 
 
 def measure(folder: Path, files: int) -> None:
     index, (known, *new) = folder / "index", sorted((folder / "clips").rglob("*.mp4"))
-    hours = files * _WINDOWS * _SECONDS / 3600
-    print(f"Synthetic: {files * _WINDOWS:,} windows in {files:,} files, or {hours:,.0f} hours.")
+    hours = files * WINDOWS * _SECONDS / 3600
+    print(f"Synthetic: {files * WINDOWS:,} windows in {files:,} files, or {hours:,.0f} hours.")
     print(f"The index takes {index.stat().st_size / hours / 1e6:.1f} MB an hour.")
     best = _command("search", index, known)[0]["results"][0]["matches"][0]  # this one compiles
     if (best["name"], best["copy"]) != (str(known), True):
@@ -85,9 +85,9 @@ def measure(folder: Path, files: int) -> None:
 
 
 def _random_windows(rng: np.random.Generator, files: int) -> np.ndarray:
-    words = rng.bit_generator.random_raw(files * _WINDOWS * ROUNDED.itemsize // 8)
+    words = rng.bit_generator.random_raw(files * WINDOWS * ROUNDED.itemsize // 8)
     windows = np.asarray(words).view(ROUNDED)
-    windows["start"] = np.arange(len(windows)) % _WINDOWS * _SECONDS
+    windows["start"] = np.arange(len(windows)) % WINDOWS * _SECONDS
     windows["end"], windows["motion"] = windows["start"] + 2 * _SECONDS, 1
     windows["frames"] = 2 * HOP
     return windows
