@@ -11,7 +11,6 @@ from spdjax import codes, data, sketches
 from spdjax.archive import models, reading, scanning
 from spdjax.archive.listing import Paths, absolute_paths, listing
 from spdjax.arguments import are_paths
-from spdjax.data.finding import find
 from spdjax.distances import Lookup
 from spdjax.features import Extractor
 from spdjax.sketches.hashing import unit
@@ -93,13 +92,6 @@ class SketchHasher(models.Sketcher, tag="spdjax/SketchHasher"):
 
     def __repr__(self) -> str:
         return f"SketchHasher({self.bits} bits)"
-
-
-def lacks_labels(sets: Any) -> bool:
-    """Whether sets, or those at some paths, have no labels. No clip or picture is read."""
-    if not are_paths(sets):
-        return getattr(sets, "labels", None) is None
-    return find(sets).columns["labels"] is None
 
 
 def _read(

@@ -126,9 +126,9 @@ class Matcher:
         offsets, found = mean(spans[..., 0] - query["start"][:, None]), []
         for a in chosen[np.isin(of_set[chosen], list(dict.fromkeys(of_set[chosen].tolist()))[:k])]:
             own = spans.reshape(-1, 2)[alignment == a]
-            span = np.clip([own.min(), own.max()], 0, ends[sets == of_set[a]].max())
+            start, end = np.clip([own.min(), own.max()], 0, ends[sets == of_set[a]].max()).tolist()
             hit = float(orders[a]), int(of_set[a]), float(distances[a]), int(bits[a])
-            found.append(Hit(*hit, *span.tolist(), origin, float(offsets[a])))
+            found.append(Hit(*hit, start, end, origin, float(offsets[a])))
         return found
 
     def around(self, rows: Int[np.ndarray, " n"], count: int) -> Int[np.ndarray, " _"]:

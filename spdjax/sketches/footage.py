@@ -79,7 +79,8 @@ def _scene(frames: Frames) -> Frames:
 
 def _standard(pictures: UInt8[np.ndarray, "n rows columns"]) -> Frames:
     """The frames without their black bars, at one size and contrast."""
-    pictures = pictures[:, *framing.content(pictures)]
+    down, across = framing.content(list(pictures))
+    pictures = pictures[:, down, across]
     rows, columns = (_resizing(0, side, side, _SIDE) for side in pictures.shape[1:])
     return _at_contrast(rows @ pictures.astype(np.float32) @ columns.T)
 
