@@ -28,13 +28,14 @@ def _positive(values: Float[Array, "... d"]) -> Float[Array, "... d"]:
     return jnp.where(values > 0, values, least)
 
 
-_LOG = LOG._replace(repair=_positive)
+def _gradient_slope(a: Array, b: Array, _: Array) -> Array:
+    high, low = jnp.maximum(a, b), jnp.minimum(a, b)
+    return 2 * (LOG.slope(a, b, -jnp.inf) - jnp.log(low) / low) / high
+
+
 # The gradient of ‖log X‖² is the matrix function 2·log(X)·X⁻¹.
-_GRADIENT = Scalar(
-    lambda x, _: 2 * jnp.log(x) / x,
-    lambda a, b, _: 2 * (LOG.slope(a, b, -jnp.inf) - jnp.log(b) / b) / a,
-    _positive,
-)
+_GRADIENT = Scalar(lambda x, _: 2 * jnp.log(x) / x, _gradient_slope, _positive)
+_LOG = LOG._replace(repair=_positive)
 
 
 def prepare(x: Matrix) -> tuple[Matrix, Matrix]:

@@ -107,7 +107,7 @@ def _divided_difference(f: Scalar, p: Array, nodes: list[Array]) -> tuple[Array,
     """
     order, rounding = len(nodes) - 1, _SLACK * jnp.finfo(p.dtype).eps
     if order == 1:
-        slope = f.slope(jnp.maximum(*nodes), jnp.minimum(*nodes), p)
+        slope = f.slope(nodes[0], nodes[1], p)
         return slope, rounding * jnp.abs(slope)
     limit = sum(_scalar_derivative(f, p, x, order) for x in nodes) / math.factorial(order + 1)
     lower = [_divided_difference(f, p, nodes[:i] + nodes[i + 1 :]) for i in range(len(nodes))]

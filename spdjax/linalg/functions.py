@@ -34,6 +34,7 @@ def logm(
 
 def _log_slope(a: Array, b: Array, floor: Array) -> Array:
     """LogEig's slope: (log a − log b) / (a − b) = log1p((a − b) / b) / (a − b), or 1 / a."""
+    a, b = jnp.maximum(a, b), jnp.minimum(a, b)
     high, low = jnp.maximum(a, floor), jnp.maximum(b, floor)
     return _quotient(jnp.log1p((high - low) / low), a - b, jnp.where(a < floor, 0, 1 / high))
 
@@ -47,7 +48,8 @@ def expm(x: Symmetric, *, forward_mode: bool = False) -> Float[Array, "... d d"]
 
 
 def _exp_slope(a: Array, b: Array, _: Array) -> Array:
-    return jnp.exp(a) * _quotient(-jnp.expm1(b - a), a - b, jnp.ones_like(a))
+    gap = jnp.abs(a - b)
+    return jnp.maximum(jnp.exp(a), jnp.exp(b)) * _quotient(-jnp.expm1(-gap), gap, jnp.ones_like(a))
 
 
 EXP = Scalar(lambda x, _: jnp.exp(x), _exp_slope)
@@ -82,9 +84,12 @@ def _power(x: Array, p: Array) -> Array:
 def _power_slope(a: Array, b: Array, p: Array) -> Array:
     flat = (a == 0) & (p >= 0) & (p < 1)
     tangent = jnp.where(flat, 0, p * jnp.where(flat, 1, a) ** (p - 1))
-    ratio = jnp.where(b > 0, a - b, 0) / jnp.where(b > 0, b, 1)
-    rise = jnp.where(b > 0, -(a**p) * jnp.expm1(-p * jnp.log1p(ratio)), a**p - b**p)
-    return _quotient(rise, a - b, tangent)
+    # Powers are slow, so they are taken of each eigenvalue before the pairs are put in order.
+    upper, lower = jnp.where(a > b, a**p, b**p), jnp.where(a > b, b**p, a**p)
+    gap, least = jnp.abs(a - b), jnp.minimum(a, b)
+    ratio = jnp.where(least > 0, gap, 0) / jnp.where(least > 0, least, 1)
+    rise = jnp.where(least > 0, -upper * jnp.expm1(-p * jnp.log1p(ratio)), upper - lower)
+    return _quotient(rise, gap, tangent)
 
 
 POWER = Scalar(_power, _power_slope, _semidefinite)

@@ -14,10 +14,7 @@ from spdjax.linalg.products import add_identity, matmul, recompose, reweigh, sym
 
 
 class Spectrum(NamedTuple):
-    """Eigenvalues, in no order, and their eigenvectors.
-
-    If k < d, the remaining eigenvalues all equal `rest`, and none of `values` is below it.
-    """
+    """Eigenvalues, in no order, and their eigenvectors. If k < d, the others all equal `rest`."""
 
     values: Float[Array, "... k"]
     vectors: Float[Array, "... d k"]
@@ -29,7 +26,7 @@ class Scalar(NamedTuple):
 
     Attributes:
         value: f(x), from x and p.
-        slope: (f(a) − f(b)) / (a − b), from a, b and p with a ≥ b. It is f′(a) where a = b.
+        slope: (f(a) − f(b)) / (a − b), from a, b and p. It is f′(a) where a = b.
         repair: Puts back the eigenvalues that rounding took out of the domain of f.
     """
 
@@ -80,16 +77,12 @@ def derivative(
     This map is its own adjoint, so it serves forward and reverse mode alike.
     """
     (values, u, rest), e = spectrum, sym(direction)
-    a, b = values[..., :, None], values[..., None, :]
-    # A slope holds only for a ≥ b. Mirroring those entries, instead of sorting each pair first,
-    # lets a costly term such as aᵖ be computed once for each eigenvalue.
-    slopes = f.slope(a, b, p)
-    weights = jnp.where(a >= b, slopes, slopes.mT)
+    weights = f.slope(values[..., :, None], values[..., None, :], p)
     if rest is None:
         return reweigh(u, weights, e)
     # This is the same sum, with the missing eigenvectors written as I − UUᵀ.
     eu, rest = matmul(e, u), rest[..., None]
     base = f.slope(rest, rest, p)
-    cross = f.slope(b, rest, p) - base
+    cross = f.slope(rest, values[..., None, :], p) - base
     weights = weights - base - cross - cross.mT
     return base * e + sym(matmul(matmul(u, weights * matmul(u.mT, eu)) + 2 * cross * eu, u.mT))
