@@ -124,10 +124,10 @@ def _solve_hessian(
 ) -> Matrix:
     """H⁻¹b, for the Hessian H of half the squared distances from I to matrices of this spectrum."""
     logs = jnp.log(spectrum.values)
-    half_gap = (logs[:, :, None] - logs[:, None, :]) / 2
+    half_gap = (logs[:, :, None] - logs[:, None, :]).astype(dtype) / 2
     curvature = jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
+    curvature *= weights.astype(dtype)[:, None, None]
     rows = spectrum.vectors.mT.astype(dtype)
-    curvature = (weights[:, None, None] * curvature).astype(dtype)
 
     def hessian(e: Matrix) -> Matrix:
         """The sum of U (curvature ∘ UᵀEU) Uᵀ over the matrices."""
@@ -137,7 +137,8 @@ def _solve_hessian(
 
     size = jnp.abs(b).max() + jnp.finfo(b.dtype).tiny  # Unscaled squares could underflow.
     zero = jnp.zeros_like(size)  # In JAX 0.12, the default `atol` fails under `shard_map`.
-    return size * cg(hessian, sym(b) / size, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]
+    unit = sym(b) / size  # H is near the identity, so this is the first guess too.
+    return size * cg(hessian, unit, unit, tol=tolerance, atol=zero, maxiter=_MOST_ROUNDS)[0]
 
 
 def _summed(a: Float[Array, "n d d"], b: Float[Array, "n d d"]) -> Matrix:
