@@ -34,7 +34,7 @@ def extract(found: Found, extractor: Extractor, progress: bool, note: Note) -> P
         with jax.default_device(device):  # the caller's choice does not reach other threads
             return pooled(while_wanted(chunks), width, is_clip(item), int(contents[:16], 16))
 
-    sets = track(in_threads(pool, found, workers), "Extracting", progress, count)
+    sets = track(in_threads(pool, workers, found.items, found.names), "Extracting", progress, count)
     return PatchSets.joined(sets, count, width, **found.columns, preprocessing=extractor)
 
 

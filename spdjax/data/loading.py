@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from spdjax.data.pooling import checked
 from spdjax.data.preprocessing import MAX_SIDE, Preprocessing, check_features, holds_pictures
 from spdjax.data.reading import Features, frames_first, read_frames, stored_array
 from spdjax.data.sets import ImageSets, Matrices, Sets, alike, are_matrices, digest
-from spdjax.data.sources import Found, Item, Note, Source, is_stored
+from spdjax.data.sources import EITHER, Found, Note, Source, is_stored
 from spdjax.data.spilling import joined
 from spdjax.features import Extractor
 from spdjax.progress import track
@@ -71,8 +71,8 @@ def read(
     if isinstance(preprocessing, Extractor) or not is_pixels_or_function(features):
         return extract(found, _extractor(preprocessing, features), progress, note)
     settings, features = preprocessing or Preprocessing(), features if callable(features) else None
-    stored = all(map(is_stored, found.items))
-    if found.frames_axis is None and stored and are_matrices(map(stored_array, found.items)):
+    undecided = all(map(is_stored, found.items)) and {*found.frames_axes} <= {None, EITHER}
+    if undecided and are_matrices(map(stored_array, found.items)):
         return _matrices(found, progress, note)
     return _image_sets(found, settings, features, progress, note)
 
@@ -106,10 +106,8 @@ def _matrices(found: Found, progress: bool, note: Note) -> Sets:
 def _image_sets(
     found: Found, settings: Preprocessing, features: Features | None, progress: bool, note: Note
 ) -> ImageSets:
-    items, names, axis = found.items, found.names, found.frames_axis or settings.frames_axis
-    if axis is None and found.from_matlab:
-        axis = _varying_axis(filter(is_stored, items), names[0])
-    settings = _with_size(settings.replace(frames_axis=axis), items, features)
+    found, settings = _with_axes(found, settings)
+    settings = _with_size(settings, found, features)
     offsets = [0]
 
     def counted(frames: np.ndarray) -> np.ndarray:
@@ -117,41 +115,64 @@ def _image_sets(
         return frames
 
     with closing(read_frames(found, settings, features, note)) as arrays:
-        tracked = track(arrays, "Reading", progress, len(items))
-        frames = joined(map(counted, alike(tracked, names)))
+        tracked = track(arrays, "Reading", progress, len(found.items))
+        frames = joined(map(counted, alike(tracked, found.names)))
     settings = settings.replace(axes=None if holds_pictures(frames) else frames.ndim - 1)
     sets = ImageSets(frames, np.array(offsets), **found.columns)
-    return replace(sets, preprocessing=_recognising(sets, settings, items))
+    return replace(sets, preprocessing=_recognising(sets, settings, found))
 
 
-def _recognising(sets: ImageSets, settings: Preprocessing, items: Sequence[Item]) -> Preprocessing:
+def _recognising(sets: ImageSets, settings: Preprocessing, found: Found) -> Preprocessing:
     """The settings with what it takes to tell these sets from raw ones, if they are saved."""
     if not (settings.step > 1 or settings.equalize) or settings.embedded or settings.decoded:
         return settings
-    raw = (frames_first(stored_array(item), settings) for item in filter(is_stored, items))
-    if any(frames.shape[1:] == sets.frames.shape[1:] for frames in raw):
+    if any(frames.shape[1:] == sets.frames.shape[1:] for frames in _raw_frames(found)):
         return settings.replace(processed=tuple(sorted({*settings.processed, *map(digest, sets)})))
     return settings.replace(decoded=True)
 
 
-def _varying_axis(items: Iterable[Item], name: str) -> str:
-    """The axis of frames in MATLAB files, whose authors use rows as often as columns."""
-    shapes = (stored_array(item).shape for item in items)
+def _raw_frames(found: Found) -> Iterator[np.ndarray]:
+    """The frames of each set that is stored as numbers, before any preprocessing."""
+    for item, axis in zip(found.items, found.frames_axes, strict=True):
+        if is_stored(item):
+            yield frames_first(stored_array(item), axis)
+
+
+def _with_axes(found: Found, settings: Preprocessing) -> tuple[Found, Preprocessing]:
+    """Settle each set's axis of frames. The settings record it only if all arrays agree on it."""
+    given = settings.frames_axis
+    defaults = {None: given, EITHER: given}
+    if given is None and EITHER in found.frames_axes:
+        defaults[EITHER] = _matlab_axis(found)
+    axes = [defaults.get(axis, axis) for axis in found.frames_axes]
+    used = {axis for item, axis in zip(found.items, axes, strict=True) if is_stored(item)}
+    common = used.pop() if len(used) == 1 else given
+    return found._replace(frames_axes=axes), settings.replace(frames_axis=common)
+
+
+def _matlab_axis(found: Found) -> str:
+    """The axis of frames in MATLAB files, whose authors use rows as often as columns.
+
+    It is the one whose length varies, or else the one that gives frames like those of other files.
+    """
+    unsettled = np.array([axis == EITHER for axis in found.frames_axes])
+    shapes = (stored_array(item).shape for item in found.take(unsettled).items)
     first = next(shapes)
     for shape in shapes:
         if shape != first:
             return "last" if shape[:-1] == first[:-1] else "first"
+    other = next(_raw_frames(found.take(~unsettled)), None)
+    if other is not None and first[1:] != first[:-1]:
+        return "last" if other.shape[1:] == first[:-1] else "first"
     raise ValueError(
-        f"{name} is ambiguous: its shape {first} could hold {first[0]} frames or {first[-1]}. "
-        "Set the frames axis to 'first' or 'last'"
+        f"{found.names[unsettled.argmax()]} is ambiguous: its shape {first} could hold {first[0]} "
+        f"frames or {first[-1]}. Set the frames axis to 'first' or 'last'"
     )
 
 
-def _with_size(
-    settings: Preprocessing, items: Sequence[Item], features: Features | None
-) -> Preprocessing:
+def _with_size(settings: Preprocessing, found: Found, features: Features | None) -> Preprocessing:
     """The settings with the size that pictures will have. A size past the limits is refused."""
-    if not all(map(is_stored, items)):
+    if not all(map(is_stored, found.items)):
         if settings.embedded and features is None:
             raise ValueError(
                 "the model was trained on features that a function made from pictures: give it "
@@ -159,7 +180,7 @@ def _with_size(
             )
         settings = settings.replace(size=settings.shape[:2])
     if settings.size is None:
-        frames = frames_first(stored_array(items[0]), settings)
+        frames = next(_raw_frames(found))
         if holds_pictures(frames):
             settings = settings.replace(size=frames.shape[1:3], color=frames.ndim == 4)
     elif features is None and not settings.embedded:

@@ -34,8 +34,8 @@ def stored_array(item: Item) -> np.ndarray:
     return item if isinstance(item, np.ndarray) else read_set(item.files[0])
 
 
-def frames_first(array: np.ndarray, settings: Preprocessing) -> np.ndarray:
-    return np.moveaxis(array, -1, 0) if settings.frames_axis == "last" else array
+def frames_first(array: np.ndarray, axis: str | None) -> np.ndarray:
+    return np.moveaxis(array, -1, 0) if axis == "last" else array
 
 
 def read_frames(
@@ -45,30 +45,30 @@ def read_frames(
     workers, widest = 1 if features else _workers(found.items), jax.dtypes.canonicalize_dtype(float)
     all_videos, processed = sum(map(_video_bytes, found.items)) or 1, set(settings.processed)
 
-    def read(item: Item, name: str, while_wanted: Callable) -> np.ndarray:
+    def read(item: Item, name: str, axis: str | None, while_wanted: Callable) -> np.ndarray:
         if isinstance(item, Source) and not is_stored(item):
             # A video that is much longer than the others gets more of the decoder's threads.
             threads = max(math.ceil(CORES * _video_bytes(item) / all_videos), CORES // workers)
             frames: Iterable = settings.reduce(_pictures(item, settings, threads, note))
         else:
-            frames = _stored_frames(stored_array(item), settings, processed, features, name)
+            frames = _stored_frames(stored_array(item), axis, settings, processed, features, name)
         if isinstance(frames, np.ndarray) and features is None:
             return _as_numbers(frames, name, widest)
         chunks = (_apply(features, chunk, name) for chunk in _chunks(while_wanted(frames)))
         return joined((_as_numbers(chunk, name, widest) for chunk in chunks), not is_stored(item))
 
-    return in_threads(read, found, workers)
+    return in_threads(read, workers, found.items, found.names, found.frames_axes)
 
 
-def in_threads(read: Callable[..., T], found: Found, workers: int) -> Generator[T]:
-    """Yield `read(item, name, while_wanted)` for each set, in order.
+def in_threads(read: Callable[..., T], workers: int, *columns: Iterable) -> Generator[T]:
+    """Yield `read(*row, while_wanted)` for each row of the `columns`, in order.
 
     `while_wanted(stream)` ends early once the caller has stopped, as it does after an error.
     """
     pool, stopped = ThreadPoolExecutor(workers), threading.Event()
     read = partial(read, while_wanted=partial(itertools.takewhile, lambda _: not stopped.is_set()))
     try:
-        yield from (pool.map if workers > 1 else map)(read, found.items, found.names)
+        yield from (pool.map if workers > 1 else map)(read, *columns)
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)
@@ -109,6 +109,7 @@ def _video_bytes(item: Item) -> int:
 
 def _stored_frames(
     array: np.ndarray,
+    axis: str | None,
     settings: Preprocessing,
     processed: set[int],
     features: Features | None,
@@ -117,7 +118,7 @@ def _stored_frames(
     """The preprocessed frames of an array. They are still one array if none had to be changed."""
     if array.ndim < 2:
         raise ValueError(f"{name} has shape {array.shape}, not (frames, features)")
-    if not len(frames := frames_first(array, settings)):
+    if not len(frames := frames_first(array, axis)):
         raise ValueError(f"{name} has no frames")
     if features is None:  # what was saved from `load` must not be stepped a second time
         if processed and array.size and digest(array) in processed:

@@ -18,6 +18,7 @@ SPLITS = {"train": True, "training": True} | dict.fromkeys(
 # How R, Python, databases and spreadsheets write a gap or an error.
 NO_VALUE = re.compile(r"NA|<NA>|NaN|nan|NULL|null|None|\\N|#?(?i:n/a)|#[A-Z/0]+[!?]")
 COLUMNS = ("labels", "names", "is_train", "groups")  # what may be known about each set
+EITHER = "either"  # the axis of frames in a MATLAB file, until the shapes of the sets settle it
 CUT = "it is cut short, as by an unfinished copy or download"
 
 
@@ -52,8 +53,9 @@ class Found(NamedTuple):
     labels: Any = None
     is_train: Any = None
     groups: Any = None
-    frames_axis: str | None = None  # None unless the layout settles it
-    from_matlab: bool = False
+    # For each set, "first" or "last" if its file's layout says where the frames run. Otherwise it
+    # is `EITHER` in a MATLAB file, and None in any other.
+    frames_axes: Any = None
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -61,7 +63,7 @@ class Found(NamedTuple):
 
     def take(self, mask: np.ndarray) -> "Found":
         """The sets where `mask` is true."""
-        columns = {"items": self.items, **self.columns}.items()
+        columns = self._asdict().items()
         kept: Any = {name: [*compress(each, mask)] for name, each in columns if each is not None}
         return self._replace(**kept)
 
@@ -70,7 +72,7 @@ class Found(NamedTuple):
         """The sets of all parts. A missing label is "", and a missing group is the set's name."""
         if len(parts) == 1:
             return parts[0]
-        items, names, labels, sides, groups, axes, from_matlab = zip(*parts, strict=True)
+        items, names, labels, sides, groups, axes = zip(*parts, strict=True)
 
         def filled(columns: Sequence[Any], fillers: Sequence[Any]) -> np.ndarray | None:
             if all(column is None for column in columns):
@@ -84,8 +86,7 @@ class Found(NamedTuple):
             filled(labels, [[""] * len(part) for part in items]),
             None if any(side is None for side in sides) else np.concatenate(sides),
             filled(groups, names),
-            next(filter(None, axes), None),
-            any(from_matlab),
+            [axis for part in axes for axis in part],
         )
 
 
@@ -113,6 +114,11 @@ def is_array_file(path: str | Path) -> bool:
 
 def is_matlab(path: str | Path) -> bool:
     return has_suffix(path, (".mat",))
+
+
+def unsettled_axis(path: str | Path) -> str | None:
+    """The entry of `Found.frames_axes` for a set whose layout does not give its axis of frames."""
+    return EITHER if is_matlab(path) else None
 
 
 def is_data(path: Path) -> bool:

@@ -68,5 +68,7 @@ def read_training(
         return sets if is_train.all() else sets.take(is_train)
     if settings.step > 1:
         note("The step is for pixels, and is not used: a network takes frames by their times.")
+    if settings.frames_axis == "last" and any(map(is_stored, found.items)):
+        raise ValueError("a network reads arrays with the frames first: move them, or use pixels")
     settings = settings.replace(step=1, frames_axis=None)
     return read(found.take(is_train), settings, features, progress, note)

@@ -4,6 +4,7 @@ import pytest
 from scipy.io import savemat
 
 from spdjax import data
+from spdjax.data import training
 from spdjax.data.arrays import variables
 
 LABELS = np.array([1, 1, 2, 2, 3])
@@ -306,3 +307,47 @@ def test_files_in_a_list_keep_their_splits_and_negative_labels(tmp_path, rng):
     assert data.load([split, split]).is_train.tolist() == [True, True, False] * 2
     np.savez(signed := tmp_path / "signed.npz", X=sets, y=[-1, 1, -1])
     assert data.load([signed, signed]).labels.tolist() == [-1, 1, -1] * 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("layout", ["eth80", "cells", "one set"])
+@pytest.mark.parametrize("suffix", ["npy", "npz"])
+def test_each_file_in_a_list_has_its_own_frames_axis(tmp_path, rng, layout, suffix, order):
+    lengths = {"eth80": [41] * 80, "cells": [3, 7], "one set": [3]}[layout]
+    sets = [np.float32(rng.normal(size=(length, 4))) for length in lengths]
+    columns = cell([frames.T for frames in sets])
+    halves = {"ETH_train": columns[:40], "ETH_test": columns[40:]}
+    savemat(tmp_path / "a.mat", halves if layout == "eth80" else {"sets": columns})
+    square = np.float32(rng.normal(size=(4, 4)))  # its shape would fit along either axis
+    np.save(tmp_path / "b.npy", square)
+    np.savez(tmp_path / "b.npz", frames=square, offsets=[0, 4])
+
+    paths = [tmp_path / "a.mat", tmp_path / f"b.{suffix}"][::order]
+    expected = np.concatenate([np.concatenate(sets), square][::order])
+    loaded = data.load(paths)
+    np.testing.assert_array_equal(loaded.frames, expected)
+    np.testing.assert_array_equal(data.load(paths, loaded.preprocessing).frames, expected)
+
+
+def test_numpy_files_keep_their_frames_axis_in_a_folder_of_matlab_files(tmp_path, ragged):
+    savemat(tmp_path / "0.mat", {"frames": ragged[0].T})
+    np.save(tmp_path / "1.npy", ragged[1])
+    savemat(tmp_path / "2.mat", {"frames": ragged[2].T})
+    np.testing.assert_array_equal(data.load(tmp_path).frames, np.concatenate(ragged[:3]))
+
+
+def test_offsets_in_one_file_do_not_overrule_the_frames_axis_of_another(tmp_path, ragged):
+    np.savez(tmp_path / "a.npz", frames=ragged[0], offsets=[0, 3])
+    np.save(tmp_path / "b.npy", ragged[1].T)
+    settings = data.Preprocessing(frames_axis="last")
+    sets = data.load([tmp_path / "a.npz", tmp_path / "b.npy"], settings)
+    np.testing.assert_array_equal(sets.frames, np.concatenate(ragged[:2]))
+
+
+def test_a_network_does_not_ignore_the_frames_axis(tmp_path):
+    pictures = np.zeros((2, 28, 28, 5), np.uint8)
+    np.savez(tmp_path / "a.npz", frames=pictures, labels=[0, 1])
+    found, is_train = training.find_training(tmp_path / "a.npz")
+    settings = data.Preprocessing(frames_axis="last")
+    with pytest.raises(ValueError, match="frames first"):
+        training.read_training(found, is_train, settings, "dinov2-small", False, print)

@@ -11,7 +11,7 @@ from spdjax.data.arrays.columns import Columns, parse_name
 from spdjax.data.arrays.variables import OPAQUE, Variable, read_variables
 from spdjax.data.preprocessing import holds_pictures
 from spdjax.data.sets import are_matrices
-from spdjax.data.sources import SPLITS, Found, Report, is_matlab
+from spdjax.data.sources import SPLITS, Found, Report, is_matlab, unsettled_axis
 
 _SETS = {"frames", "features", "matrices", "sets", "covariances", "covs", "data", "x"}
 
@@ -42,7 +42,7 @@ def read_sets(path: Path, is_one_set: Callable[[np.ndarray], bool], passed_over:
     # Wang et al.'s ETH-80 has no labels: each half runs through 8 classes, 5 sets of 41 views each.
     is_eth = names == ["ETH_train", "ETH_test"] and [a.shape[-1] for a in found.items] == [41] * 80
     if is_eth and found.labels is None:
-        found = found._replace(labels=np.arange(80) % 40 // 5, frames_axis="last")
+        found = found._replace(labels=np.arange(80) % 40 // 5, frames_axes=["last"] * 80)
     for name in columns.unused:
         passed_over(Path(f"{path}#{name}"), "is a variable whose name has no meaning here")
     return found
@@ -115,13 +115,14 @@ def _part(value: Variable, name: str, columns: Columns, is_one_set: Callable[...
         arrays = [frames[kept] for frames, kept in zip(value, mask, strict=True)]
     else:
         bare = isinstance(value, np.ndarray) and labels is None and not columns.has_split
-        arrays, axis = _unstacked(value, labels, bare and is_one_set(value), path), None
+        arrays = _unstacked(value, labels, bare and is_one_set(value), path)
+        axis = unsettled_axis(path)
     if labels is not None and len(labels) != len(arrays):
         raise ValueError(
             f"{path} holds {len(arrays)} sets in `{name}`, but {len(labels)} labels: give one "
             "label a set, and `offsets` or `lengths` if the frames of all sets are in one array"
         )
-    return Found(arrays, columns.names(side, len(arrays)), labels, frames_axis=axis)
+    return Found(arrays, columns.names(side, len(arrays)), labels, frames_axes=[axis] * len(arrays))
 
 
 def _unstacked(value: Variable, labels: np.ndarray | None, is_one_set: bool, path: Path) -> Any:

@@ -25,9 +25,9 @@ from spdjax.data.sources import (
     has_suffix,
     ignore,
     is_data,
-    is_matlab,
     is_stored,
     refuse,
+    unsettled_axis,
 )
 
 
@@ -111,14 +111,15 @@ def _contents(
     sources: list[Source], is_one_set: Callable[[np.ndarray], bool], passed_over: Report
 ) -> Found:
     """The sets at one path. An array file may hold many if it is there alone."""
-    first, from_matlab = sources[0], any(is_matlab(source.files[0]) for source in sources)
+    first = sources[0]
     if len(sources) > 1 or not is_stored(first) or first.label is not None:
         paths, _, *columns = zip(*sources, strict=True)
         labels, sides, groups = (None if None in each else np.array(each) for each in columns)
-        return Found(sources, [*map(str, paths)], labels, sides, groups, from_matlab=from_matlab)
+        axes = [unsettled_axis(source.files[0]) for source in sources]
+        return Found(sources, [*map(str, paths)], labels, sides, groups, axes)
     found = read_sets(Path(first.files[0]), is_one_set, passed_over)
     if not (count := len(found.items)):
         raise ValueError(f"{first.path} holds no sets")
     parts = range(count) if found.names is None else found.names
     names = [f"{first.path}#{part}" for part in parts] if count > 1 else [str(first.path)]
-    return found._replace(names=names, from_matlab=from_matlab)
+    return found._replace(names=names)
