@@ -67,7 +67,8 @@ class Extractor(Record, tag="spdjax/Extractor"):
         """The height and width in pixels at which the network is shown a picture."""
         aspect = min(_ASPECTS, key=lambda aspect: abs(math.log(aspect * height / width)))
         rows, columns = (round(math.sqrt(self.patches * a)) for a in (1 / aspect, aspect))
-        return rows * self.network.patch, columns * self.network.patch
+        patch = self.network.patch
+        return rows * patch, columns * patch
 
     def __call__(self, pictures: UInt8[np.ndarray, "frames rows columns 3"]) -> Tokens:
         """The tokens of the `central_patches` of pictures of such a size.
