@@ -43,7 +43,7 @@ class Ridge(NamedTuple):
     ) -> Self:
         """The regression with the least cost, given the kernel's responses within `sample`."""
         components, labels = Components.of(gram, sample.weights), sample.labels
-        weights, sizes = sample.weights * sample.folds.scored, _sizes_left(sample)
+        weights, sizes = sample.weights * sample.folds.scored, np.bincount(labels, sample.weights)
         ridges = []
         for penalty in _PENALTIES.tolist():
             plain = _left_out_scores(components, sample, penalty)
@@ -70,7 +70,8 @@ class Ridge(NamedTuple):
     def left_out_logits(self, sample: Sample) -> Float[np.ndarray, "m classes"]:
         """The logits of the sample that this was fitted on, each while its group is left out."""
         scores = _left_out_scores(self.components, sample, self.penalty)
-        return scores * _class_scales(_sizes_left(sample), self.balance) * self.gain
+        sizes = np.bincount(sample.labels, sample.weights)
+        return scores * _class_scales(sizes, self.balance) * self.gain
 
     @property
     def targets(self) -> Float[np.ndarray, "anchors classes"]:
@@ -110,30 +111,28 @@ def best(trials: Iterable[Trial]) -> Trial:
     return reduce(better, trials)
 
 
-def _class_scales(sizes: Float[np.ndarray, "... classes"], balance: float) -> np.ndarray:
+def _class_scales(sizes: Float[np.ndarray, " classes"], balance: float) -> np.ndarray:
     """Factors that lift the scores of small classes, which ridge regression shrinks the most."""
     return (sizes / sizes.mean()).clip(min=_SMALLEST_CLASS) ** -balance
-
-
-def _sizes_left(sample: Sample) -> Float[np.ndarray, "m classes"]:
-    """The weight of each class while each set's group is left out."""
-    members = sample.weights[:, None] * (sample.labels[:, None] == np.unique(sample.labels))
-    sizes = np.tile(members.sum(0), (len(members), 1))
-    for rows in sample.folds.blocks:
-        sizes[rows] -= members[rows].sum(1, keepdims=True)
-    return sizes
 
 
 def _left_out_scores(
     components: Components, sample: Sample, penalty: float
 ) -> Float[np.ndarray, "m classes"]:
-    """Each set's scores under the ridge regression on all the other groups."""
+    """Each set's scores under the ridge regression on all the other groups.
+
+    Leaving a group out makes its class rarer, which would always count against it if there are few
+    groups. So the scores are moved back to the fractions that the classes have among all the sets.
+    """
     root = np.sqrt(sample.weights)[:, None]
     kept = components.values / (components.values + np.float64(penalty))
     half = np.hstack([components.vectors * np.sqrt(kept), root / np.linalg.norm(root)])
     targets = sample.labels[:, None] == np.unique(sample.labels)
     errors = root * targets - half @ (half.T @ (root * targets))  # H is half·halfᵀ
+    members = sample.weights[:, None] * targets
+    left = np.tile(sizes := members.sum(0), (len(members), 1))
     for rows in sample.folds.blocks:
+        left[rows] -= members[rows].sum(1, keepdims=True)
         block = half[rows]
         errors[rows] = np.linalg.solve(np.eye(rows.shape[1]) - block @ block.mT, errors[rows])
-    return targets - errors / root
+    return targets - errors / root + sizes / sizes.sum() - left / left.sum(1, keepdims=True)

@@ -57,7 +57,8 @@ def test_leaving_a_group_out_equals_refitting(rng, groups):
     for out in (groups == group for group in np.unique(groups)):
         model = KernelRidge(best.penalty * best.components.scale, kernel="precomputed")
         model.fit(gram[~out][:, ~out], np.eye(3)[labels[~out]], weights[~out])
-        logits[out] = best.gain * model.predict(gram[out][:, ~out])
+        whole, rest = (np.average(np.eye(3)[labels], 0, w) for w in (weights, weights * ~out))
+        logits[out] = best.gain * (model.predict(gram[out][:, ~out]) + whole - rest)
     losses = -jax.nn.log_softmax(logits)[np.arange(12), labels]
     assert best.cross_entropy == pytest.approx(np.average(losses, weights=weights), rel=1e-3)
     assert best.accuracy == pytest.approx(np.average(logits.argmax(1) == labels, weights=weights))
@@ -78,6 +79,21 @@ def test_validation_leaves_whole_groups_out(rng):
     assert apart["validation_accuracy"] > 0.95
     assert together["validation_accuracy"] < 0.75
     assert spdjax.fit(sets).settings["validation_accuracy"] < 0.75  # it finds the copies itself
+
+
+@pytest.mark.parametrize("contrast", [1.0, 1.6])
+def test_the_validation_of_a_few_sets_is_near_the_accuracy_on_new_ones(rng, contrast):
+    def sets(count):
+        labels = np.arange(count) % 3
+        scales = np.where(np.arange(24) // 8 == labels[:, None, None], contrast, 1)
+        return list(np.float32(rng.normal(size=(count, 12, 24)) * scales)), labels
+
+    gaps, (frames, labels) = [], sets(90)
+    for _ in range(12):
+        hasher = spdjax.fit(*sets(9))
+        accuracy = np.mean(hasher.predict(frames) == labels)
+        gaps.append(hasher.settings["validation_accuracy"] - accuracy)
+    assert abs(np.mean(gaps)) < 0.15
 
 
 def test_groups_that_leave_nothing_to_validate_on_are_set_aside(problem):
