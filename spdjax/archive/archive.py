@@ -4,13 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from spdjax import storage
 from spdjax.archive import duplicates, models, plain, roots, searching
+from spdjax.archive.catalogue import Member
 from spdjax.archive.file import File
 from spdjax.archive.following import Changes, follow, followed
-from spdjax.archive.indexing import discard_draft
+from spdjax.archive.indexing import Run
 from spdjax.archive.listing import Paths, absolute, absolute_paths, listing, several
 from spdjax.archive.pages import Entry
 from spdjax.archive.searching import Answer, Match
@@ -19,14 +20,6 @@ from spdjax.arguments import require_positive
 from spdjax.data.sources import Note
 from spdjax.search import Index
 from spdjax.storage import PathLike, is_archive, load
-
-
-class Member(NamedTuple):
-    """A set in an archive."""
-
-    name: str
-    label: str | None
-    path: str  # its file or folder, which is its name unless an array file holds several sets
 
 
 class Archive:
@@ -80,10 +73,7 @@ class Archive:
     def sets(self) -> list[Member]:
         """The name and the label of each set."""
         with self._file.reading() as catalogue:
-            return [
-                Member(catalogue.name(entry), entry.label or None, catalogue.path(entry))
-                for entry in catalogue.entries()
-            ]
+            return [*map(catalogue.member, catalogue.entries())]
 
     def add(self, paths: Paths, team: Team | None = None) -> Changes:
         """Index the sets in folders, manifests or files, and from now on follow those paths.
@@ -98,10 +88,8 @@ class Archive:
         if new and self._given is None:
             self._file.model = models.untrained(found, skipped, self._features)
         self._file.model = self.model
-        building = sorted(given) if new else []
-        return follow(
-            self._file, found, skipped, self._note, self._progress, building=building, team=team
-        )
+        run = Run(self._file, self._note, self._progress, building=sorted(given) if new else [])
+        return follow(run, found, skipped, team=team)
 
     def update(self) -> Changes:
         """Bring the archive into step with its folders, reading only new and changed files.
@@ -111,7 +99,7 @@ class Archive:
         self._file.model = self.model
         with self._file.reading() as catalogue:
             found, skipped = followed(catalogue, self._note)
-        return follow(self._file, found, skipped, self._note, self._progress, updating=True)
+        return follow(Run(self._file, self._note, self._progress), found, skipped, updating=True)
 
     def remove(self, names: Paths) -> int:
         """Drop the sets with these names, or below these folders, and return how many they were.
@@ -131,12 +119,8 @@ class Archive:
             def drop(entry: Entry) -> Entry | None:
                 return None if matches(catalogue.name(entry), catalogue.path(entry)) else entry
 
-            dropped, head = catalogue.revise(drop), catalogue.head
-            for path in [*filter(matches, head.drafts)]:
-                discard_draft(path, catalogue)
-            used = {entry.root for entry in catalogue.entries()}
-            unwanted = {key for key, (path, _) in head.roots.items() if matches(path)} - used
-            head.roots = {key: root for key, root in head.roots.items() if key not in unwanted}
+            dropped = catalogue.revise(drop)
+            catalogue.forget(matches)
             for name in (name for name, path in given.items() if not {name, path} & matched):
                 raise ValueError(f"{self._file.name} has no set {name}: see 'spdjax list'")
         return dropped
@@ -151,7 +135,7 @@ class Archive:
         """The groups of sets that are copies of one another. Each begins with its longest set."""
         with self._file.reading() as catalogue:
             has_long_codes = catalogue.column("firsts").all()
-            suspects = duplicates.suspects(catalogue, self._progress) if has_long_codes else {}
+            suspects = duplicates.suspects(catalogue, self._progress) if has_long_codes else []
         if has_long_codes:
             return duplicates.groups(suspects, self._note, self._progress)
         # A plain index has no long codes, so its files are read for the occasion.

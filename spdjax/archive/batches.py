@@ -9,7 +9,6 @@ import numpy as np
 
 from spdjax import codes, data, sketches
 from spdjax.archive import models
-from spdjax.archive.identity import identify
 from spdjax.archive.jobs import Job, duration
 from spdjax.data.conforming import check_lengths, load_as
 from spdjax.data.sources import Note
@@ -17,13 +16,13 @@ from spdjax.data.sources import Note
 _MOST_SETS, _MOST_BYTES = 512, 2**25  # in a batch
 
 
-def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Iterator[list[Job]]:
+def read(model: Any, jobs: list[Job], note: Note | None) -> Iterator[list[Job]]:
     """Do the jobs, and yield each batch of them as it ends."""
 
     def attempt(batch: list[Job]) -> None:
         try:
-            for job in batch if storing else ():
-                job.begin(identify(job.listed.source))
+            for job in batch:
+                job.begin()
             sources = [job.listed.one_set_unless_alone for job in batch]
             sets = load_as(model.preprocessing, models.width(model), sources, True, note=note)
             check_lengths(sets, note, refuse=len(jobs) == 1)

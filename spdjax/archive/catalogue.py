@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int, UInt8
@@ -21,6 +21,14 @@ from spdjax.archive.pages import Entry, Page, paged
 from spdjax.archive.store import HEAD, Store
 
 VERSION = 1
+
+
+class Member(NamedTuple):
+    """A set in an archive."""
+
+    name: str
+    label: str | None
+    path: str  # its file or folder, which is its name unless an array file holds several sets
 
 
 @dataclass
@@ -84,6 +92,9 @@ class Catalogue:
     def name(self, entry: Entry) -> str:
         return self.path(entry) + entry.part
 
+    def member(self, entry: Entry) -> Member:
+        return Member((path := self.path(entry)) + entry.part, entry.label or None, path)
+
     def column(self, name: str) -> np.ndarray:
         """One of the arrays of `Page`, over all pages."""
         return np.concatenate([getattr(page, name) for page in self.pages] or [np.zeros(0, int)])
@@ -123,6 +134,19 @@ class Catalogue:
             pages.append(page if entries == page.entries else page.revised(entries))
         self.set_pages(pages)
         return dropped
+
+    def forget(self, is_gone: Callable[[str], bool]) -> None:
+        """Drop the drafts at paths that are gone, and the roots that are of no more use."""
+        for path in [*filter(is_gone, self.head.drafts)]:
+            self.discard_draft(path)
+        used = {entry.root for entry in self.entries()}
+        for key, (path, is_followed) in [*self.head.roots.items()]:
+            if key not in used and (is_gone(path) or not is_followed):
+                del self.head.roots[key]
+
+    def discard_draft(self, path: str) -> None:
+        for key in self.head.drafts.pop(path, ("", []))[1]:
+            self.store.delete(key)
 
     def append(
         self,

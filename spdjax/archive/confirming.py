@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import UInt8
 
 from spdjax import linalg
-from spdjax.archive.catalogue import Catalogue
 from spdjax.archive.matching import PASSAGE_SECONDS, Hit
 from spdjax.data.sources import Note
 from spdjax.data.video import Video
@@ -21,21 +19,7 @@ _LIKELY = 0.46  # a nearer hit is a copy if the files cannot be watched
 _PROBE, _SLACK = 6.0, 2.5  # seconds: of the query, and by which a hit may be misplaced
 
 
-class Found(NamedTuple):
-    """A hit, with all that is needed of its set once the catalogue is closed."""
-
-    hit: Hit
-    path: str
-    name: str
-    label: str | None
-
-    @classmethod
-    def of(cls, hit: Hit, catalogue: Catalogue) -> Self:
-        entry = catalogue.entry(hit.set)
-        return cls(hit, catalogue.path(entry), catalogue.name(entry), entry.label or None)
-
-
-def confirmed(searches: Sequence[tuple[str, list[Found]]], note: Note | None) -> list[list[Found]]:
+def confirmed(searches: Sequence[tuple[str, list[Hit]]], note: Note | None) -> list[list[Hit]]:
     """For the path of each query, its sorted hits, where only true copies still count as such.
 
     The other suspects follow the copies. A set that holds no copy is listed once.
@@ -44,27 +28,24 @@ def confirmed(searches: Sequence[tuple[str, list[Found]]], note: Note | None) ->
         return parallel_map(lambda search: _confirmed(*search, note), searches)
 
 
-def _confirmed(query: str, suspects: list[Found], note: Note | None) -> list[Found]:
-    others: dict[int, Found] = {}
-    copies, refuted = [], 0
-    for found in suspects:
-        hit = found.hit
+def _confirmed(query: str, suspects: list[Hit], note: Note | None) -> list[Hit]:
+    copies, others = [], []
+    refuted = 0
+    for hit in suspects:
         # Pictures and arrays have no offset, and nothing to watch.
         doubtful = hit.copy and hit.distance > _CERTAIN and not np.isnan(hit.offset)
-        if doubtful and (refuted >= MOST_REFUTED or not _is_same_footage(query, found, note)):
+        if doubtful and (refuted >= MOST_REFUTED or not _is_same_footage(query, hit, note)):
             refuted += 1
-            found = found._replace(hit=hit._replace(order=COPY + hit.bits, distance=COPY))
-        if found.hit.copy:
-            copies.append(found)
-        else:
-            others.setdefault(hit.set, found)
-    for found in copies:
-        others.pop(found.hit.set, None)
-    return copies + sorted(others.values(), key=lambda found: found.hit.order)
+            hit = hit._replace(order=COPY + hit.bits, distance=COPY)
+        (copies if hit.copy else others).append(hit)
+    firsts: dict[int, Hit] = {}
+    for hit in copies + others:
+        firsts.setdefault(hit.set, hit)
+    return copies + sorted((hit for hit in firsts.values() if not hit.copy), key=lambda h: h.order)
 
 
-def _is_same_footage(query: str, found: Found, note: Note | None) -> bool:
-    hit, path = found.hit, found.path
+def _is_same_footage(query: str, hit: Hit, note: Note | None) -> bool:
+    path = hit.member.path
     first = max(hit.origin, hit.start - hit.offset)
     last = min(hit.origin + PASSAGE_SECONDS, hit.end - hit.offset)
     start, every = max(hit.origin, (first + last - _PROBE) / 2), footage.STRIDE / footage.RATE

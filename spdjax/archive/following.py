@@ -2,14 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from spdjax.archive import plans, roots, scanning
 from spdjax.archive.catalogue import Catalogue
-from spdjax.archive.file import File
-from spdjax.archive.indexing import Run, discard_draft
+from spdjax.archive.indexing import Run
 from spdjax.archive.listing import Listed, Skipped, is_unreachable, listing, nothing_to_index
 from spdjax.archive.team import Team
 from spdjax.data.sources import Note
@@ -45,21 +43,15 @@ def followed(catalogue: Catalogue, note: Note | None) -> tuple[list[Listed], lis
 
 
 def follow(
-    file: File,
+    run: Run,
     found: list[Listed],
     skipped: list[Skipped],
-    note: Note | None,
-    progress: bool,
     *,
     updating: bool = False,
-    building: Sequence[str] = (),
     team: Team | None = None,
 ) -> Changes:
-    """Follow moves, read what is new, and if `updating`, drop what is gone.
-
-    `building` has the paths of a first run. The archive keeps them until it ends, so that the same
-    command can resume it.
-    """
+    """Follow moves, read what is new, and if `updating`, drop what is gone."""
+    file = run.file
     unreachable = {name for name, _ in skipped if is_unreachable(name)}
 
     def is_gone(path: str) -> bool:
@@ -74,9 +66,9 @@ def follow(
     def prepare() -> None:
         with file.writing() as catalogue:
             plan.apply(catalogue)
-            catalogue.head.building = list(building) or catalogue.head.building
+            catalogue.head.building = run.building or catalogue.head.building
 
-    (plan, before), run = planned(found), Run(file, list(building), note, progress)
+    plan, before = planned(found)
     if team:
         for shard in team.shards(file.path, prepare):
             file.replace = False
@@ -90,7 +82,8 @@ def follow(
         raise nothing_to_index(skipped)
     with file.writing() as catalogue:
         scanning.learn_if_due(catalogue, None if updating else run.added)
-        _tidy(catalogue)
+        catalogue.forget(lambda path: not Path(path).exists())
+        catalogue.head.building = []
         after = _paths_by_name(catalogue)
     return _changes(plan, before, after, skipped)
 
@@ -100,21 +93,8 @@ def _is_missing(path: Path) -> bool:
     return not any(path.glob("[!.]*")) if path.is_dir() else not path.exists()
 
 
-def _tidy(catalogue: Catalogue) -> None:
-    """End a run: forget the folders and the drafts that nothing needs any more."""
-    head, used = catalogue.head, {entry.root for entry in catalogue.entries()}
-    head.building = []
-    head.roots = {
-        key: [path, is_followed]
-        for key, (path, is_followed) in head.roots.items()
-        if key in used or (is_followed and Path(path).exists())
-    }
-    for path in [path for path in head.drafts if not Path(path).exists()]:
-        discard_draft(path, catalogue)
-
-
 def _paths_by_name(catalogue: Catalogue) -> dict[str, str]:
-    return {(path := catalogue.path(entry)) + entry.part: path for entry in catalogue.entries()}
+    return {name: path for name, _, path in map(catalogue.member, catalogue.entries())}
 
 
 def _changes(

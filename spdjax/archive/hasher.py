@@ -62,8 +62,7 @@ class SketchHasher(models.Sketcher, tag="spdjax/SketchHasher"):
             sets = sets if pooled else data.as_sets(sets)
             sketcher = models.Sketcher(sets.preprocessing, None if pooled else sets.features)
         long_codes = np.concatenate([*_long_codes(sketcher, sets, progress)])
-        chosen = scanning.spread(np.arange(1, len(long_codes) + 1), scanning.SAMPLE) - 1
-        return cls.of(sketcher, sketches.Scanner.fit(long_codes[chosen], bits, seed))
+        return cls.of(sketcher, sketches.Scanner.fit(scanning.spread(long_codes), bits, seed))
 
     @classmethod
     def of(cls, sketcher: models.Sketcher, scanner: sketches.Scanner) -> Self:

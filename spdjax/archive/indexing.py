@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,29 +21,34 @@ from spdjax.progress import track
 SAVE_EVERY = 15.0  # seconds
 
 
+@dataclass
 class Run:
-    """One `add` or `update`. `building` marks the archive as unfinished until the run ends."""
+    """One `add` or `update`."""
 
-    def __init__(self, file: File, building: list[str], note: Note | None, progress: bool) -> None:
-        self._file, self._building, self._note, self._progress = file, building, note, progress
-        self.added = 0  # windows
-        self.skipped: list[Skipped] = []
+    file: File
+    note: Note | None
+    progress: bool
+    # The paths of a first run. The archive keeps them until it ends, so that it can be resumed.
+    building: list[str] = field(default_factory=list)
+    added: int = 0  # windows
+    skipped: list[Skipped] = field(default_factory=list)
 
     def index(self, unread: list[Listed]) -> None:
         """Read and save these sets. A video that an earlier run left half read is resumed."""
-        jobs = [*map(Job, unread)]
-        if jobs and self._file.exists():
-            with self._file.reading() as catalogue:
+        if not (jobs := [Job(listed, storing=True) for listed in unread]):
+            return
+        if self.file.exists():
+            with self.file.reading() as catalogue:
                 for job in jobs:
                     _resume(job, catalogue)
-        for _ in track(self._saving(jobs), "Indexing", self._progress and bool(jobs), len(jobs)):
+        for _ in track(self._saving(jobs), "Indexing", self.progress, len(jobs)):
             pass
 
     def _saving(self, jobs: list[Job]) -> Iterator[Job]:
         """Yield each job as it ends."""
         unsaved, due = dict.fromkeys(jobs, False), time.monotonic() + SAVE_EVERY
         try:
-            with closing(read(self._file.model, jobs, self._note, storing=True)) as steps:
+            with closing(read(self.file.model, jobs, self.note)) as steps:
                 for ended in steps:
                     unsaved |= dict.fromkeys(ended, True)
                     yield from ended
@@ -60,17 +66,17 @@ class Run:
         ended = [job for job, has_ended in unsaved.items() if has_ended]
         drafts = [job for job, has_ended in unsaved.items() if not has_ended and job.is_draft]
         whole = [job for job in ended if not job.error]
-        if whole or drafts or (ended and self._file.exists()):
-            with self._file.writing() as catalogue:
-                catalogue.head.building = self._building or catalogue.head.building
+        if whole or drafts or (ended and self.file.exists()):
+            with self.file.writing() as catalogue:
+                catalogue.head.building = self.building or catalogue.head.building
                 for job in drafts:
                     _draft(job, catalogue)
                 for job in ended:
-                    discard_draft(job.listed.path, catalogue)
+                    catalogue.discard_draft(job.listed.path)
                 self.added += _replace(ended, catalogue)
                 due = scanning.is_due(catalogue, self.added)
             if due:  # this can take a while, so the work above is saved first
-                with self._file.writing() as catalogue:
+                with self.file.writing() as catalogue:
                     scanning.learn_if_due(catalogue, self.added)
         self.skipped += [Skipped(job.listed.path, job.reason) for job in ended if job.error]
         for job in ended:
@@ -109,7 +115,7 @@ def _draft(job: Job, catalogue: Catalogue) -> None:
     """Save the pieces of a half-read video that its draft lacks."""
     path, drafts = job.listed.path, catalogue.head.drafts
     if path not in drafts or drafts[path][0] != job.identity.digest:
-        discard_draft(path, catalogue)
+        catalogue.discard_draft(path)
         drafts[path] = [job.identity.digest, []]
     keys = drafts[path][1]
     for windows, codes in job.pieces[len(keys) :]:
@@ -122,8 +128,3 @@ def _resume(job: Job, catalogue: Catalogue) -> None:
     for key in keys:
         windows, codes = storage.loads(catalogue.store.get(key), list)
         job.pieces.append((windows.view(catalogue.window_type), codes))
-
-
-def discard_draft(path: str, catalogue: Catalogue) -> None:
-    for key in catalogue.head.drafts.pop(path, ("", []))[1]:
-        catalogue.store.delete(key)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spdjax.archive.identity import Identity
+from spdjax.archive.identity import Identity, identify
 from spdjax.archive.listing import Listed
 from spdjax.data.pictures import is_clip
 from spdjax.data.video import Video
@@ -14,6 +14,7 @@ from spdjax.data.video import Video
 @dataclass(eq=False)
 class Job:
     listed: Listed
+    storing: bool = False  # or else it is a query, whose long codes are not rounded
     identity: Identity = field(default=Identity("", "", ""))
     drafted: str = ""  # the digest of the file from which an earlier run read `pieces`
     # Consecutive windows: their long codes, and their codes by the trained model.
@@ -22,10 +23,12 @@ class Job:
     shifted: list[np.ndarray] = field(default_factory=list)  # as in `reading.Query`
     error: Exception | None = None
 
-    def begin(self, identity: Identity) -> None:
-        if identity.digest != self.drafted:
-            self.pieces.clear()
-        self.identity = identity
+    def begin(self) -> None:
+        """Identify the files that will be stored, and drop a draft that was made from others."""
+        if self.storing:
+            self.identity = identify(self.listed.source)
+            if self.identity.digest != self.drafted:
+                self.pieces.clear()
 
     @property
     def count(self) -> int:

@@ -6,17 +6,17 @@ of its pairs of windows.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, Real, UInt8
 
 from spdjax import sketches
 from spdjax.archive import scanning
-from spdjax.archive.catalogue import Catalogue
+from spdjax.archive.catalogue import Catalogue, Member
+from spdjax.archive.reading import Query
 from spdjax.distances import Hamming, Lookup
 from spdjax.search import host
 
@@ -37,6 +37,7 @@ class Hit(NamedTuple):
     bits: int  # in which the trained model's codes differ
     start: float
     end: float
+    member: Member
     origin: float = 0.0  # the time in the query at which its passage starts
     offset: float = 0.0  # from a time in the query to the same instant in the set; NaN for pictures
 
@@ -59,19 +60,24 @@ class Matcher:
     def short_codes(self) -> UInt8[np.ndarray, "windows bytes"]:
         return self.catalogue.column("short_codes")
 
+    def long_codes(self, rows: Int[np.ndarray, " n"]) -> np.ndarray:
+        return self.catalogue.windows(self.keys[rows])
+
+    def member(self, number: int) -> Member:
+        return self.catalogue.member(self.catalogue.entry(number))
+
     def sets_of(self, rows: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
         return np.searchsorted(self.offsets, rows, "right") - 1
 
-    def best(
-        self, query: np.ndarray, codes: np.ndarray, k: int, shifted: Sequence[np.ndarray] = ()
-    ) -> list[Hit]:
-        """The `k` best moments for a query. `reading.Query` explains the other arguments."""
+    def best(self, query: Query, k: int) -> list[Hit]:
+        """The `k` best moments for a query."""
         hits = []
-        for passage in passages(len(query)):
-            rows = self._shortlist(query[passage], codes[passage], k)
-            hits += self.hits(query[passage], codes[passage], rows, k)
-            for other in shifted:  # only a query of one passage has these
-                origin = float(query["start"][0])
+        for passage in passages(len(query.long_codes)):
+            ours, codes = query.long_codes[passage], query.codes[passage]
+            rows = self._shortlist(ours, codes, k)
+            hits += self.hits(ours, codes, rows, k)
+            for other in query.shifted:  # only a query of one passage has these
+                origin = float(ours["start"][0])
                 late = float(other["start"][0]) - origin
                 hits += [
                     hit._replace(start=max(hit.start - late, 0), end=hit.end - late, origin=origin)
@@ -87,49 +93,47 @@ class Matcher:
         k: int,
         copies_only: bool = False,
     ) -> list[Hit]:
-        """The best moments among ascending `rows` for one passage."""
-        sets, count = self.sets_of(rows), len(query)
-        # Pairs of windows with one number are in one set, at one shift.
-        numbers = (rows + sets * 2 * count - np.arange(count)[:, None]).ravel()
-        numbers, first, alignment, pairs = np.unique(numbers, True, True, True)
-        of_set = sets[first % len(rows)]
+        """The best moments of up to `k` sets for one passage, among ascending `rows`."""
+        sets = self.sets_of(rows)
+        laid = _Alignments(rows, sets, len(query))
+        sameness, likeness, spans, ends = self._compared(query, rows, copies_only)
+        distances = sketches.distance(laid.mean(sameness), laid.mean(likeness))
+        offsets = laid.mean(spans[..., 0] - query["start"][:, None])
+        bits = np.zeros(len(distances), int)
+        if codes.shape[1]:
+            differing = host.distances(Hamming(codes), self.model_codes[rows])
+            bits = np.rint(laid.mean(differing)).astype(int)
+        copies = distances < sketches.COPY
+        orders = np.where(copies, distances, distances + bits)
 
-        def mean(values: np.ndarray) -> np.ndarray:
-            return (
-                np.bincount(alignment, np.broadcast_to(values, (count, len(rows))).ravel()) / pairs
-            )
+        fits = laid.pairs == np.minimum(self.counts[laid.sets], len(query))
+        wanted = np.flatnonzero(fits & copies if copies_only else fits)
+        ranked = wanted[np.argsort(orders[wanted], kind="stable")]
+        origin, hits = float(np.nan_to_num(query["start"][0])), []
+        for best in laid.best_of_each_moment(ranked, copies, k):
+            number, own = int(laid.sets[best]), spans[laid.of_pair == best]
+            start, end = np.clip([own.min(), own.max()], 0, ends[sets == number].max()).tolist()
+            scores = float(orders[best]), number, float(distances[best]), int(bits[best])
+            hits.append(Hit(*scores, start, end, self.member(number), origin, float(offsets[best])))
+        return hits
 
-        known = self.keys[rows] > 0  # the sets from a plain index have no long codes
-        sameness, likeness = np.zeros((2, count, len(rows)), np.float32)
-        ends, spans = np.full(len(rows), np.nan), np.full((count, len(rows), 2), np.nan)
-        if known.any():
+    def _compared(
+        self, query: np.ndarray, rows: np.ndarray, copies_only: bool
+    ) -> tuple[np.ndarray, ...]:
+        """The sameness, likeness and span of each pair of windows, and the end of each row.
+
+        The sets from a plain index have no long codes, so they get zeros and no times.
+        """
+        sameness, likeness = np.zeros((2, len(query), len(rows)), np.float32)
+        spans, ends = np.full((len(query), len(rows), 2), np.nan), np.full(len(rows), np.nan)
+        if (known := self.keys[rows] > 0).any():
             candidates = self.candidates(rows[known])
             theirs = candidates.long_codes
             ends[known] = theirs["end"]
             sameness[:, known], spans[:, known] = sketches.sameness(sketches.rounded(query), theirs)
             if not copies_only:
                 likeness[:, known] = candidates.likeness(query)
-        distances = sketches.distance(mean(sameness), mean(likeness))
-        bits = np.zeros(len(pairs), int)
-        if codes.shape[1]:
-            bits = np.rint(mean(host.distances(Hamming(codes), self.model_codes[rows]))).astype(int)
-        copies = distances < sketches.COPY
-        orders = distances + bits * ~copies
-        valid = (pairs == np.minimum(self.counts[of_set], count)) & (copies | (not copies_only))
-
-        # Neighbouring alignments that are all copies are one moment, and so is the rest of a set.
-        apart = np.diff(numbers, prepend=numbers[0]) > 1
-        moments = np.where(copies, np.cumsum(apart | ~copies) + len(self.counts), of_set)
-        ranked = np.flatnonzero(valid)[np.argsort(orders[valid], kind="stable")]
-        chosen = ranked[np.sort(np.unique(moments[ranked], return_index=True)[1])]
-        origin = float(np.nan_to_num(query["start"][0]))
-        offsets, found = mean(spans[..., 0] - query["start"][:, None]), []
-        for a in chosen[np.isin(of_set[chosen], list(dict.fromkeys(of_set[chosen].tolist()))[:k])]:
-            own = spans.reshape(-1, 2)[alignment == a]
-            start, end = np.clip([own.min(), own.max()], 0, ends[sets == of_set[a]].max()).tolist()
-            hit = float(orders[a]), int(of_set[a]), float(distances[a]), int(bits[a])
-            found.append(Hit(*hit, start, end, origin, float(offsets[a])))
-        return found
+        return sameness, likeness, spans, ends
 
     def around(self, rows: Int[np.ndarray, " n"], count: int) -> Int[np.ndarray, " _"]:
         """The rows, and their neighbours that a passage of `count` windows could also cover."""
@@ -141,9 +145,9 @@ class Matcher:
         if len(self.keys) <= scanning.FEW:
             return np.arange(len(self.keys))
         middle = slice(len(query) // 2, len(query) // 2 + 1)
-        rows = (
-            [self._nearest(Hamming(codes[middle]), self.model_codes, k)] if codes.shape[1] else []
-        )
+        rows = []
+        if codes.shape[1]:
+            rows.append(self._nearest(Hamming(codes[middle]), self.model_codes, k))
         if scanner := self.catalogue.scanner:
             rows.append(self._nearest(scanner.query(query[middle]), self.short_codes, k))
         else:  # nearly all sets came from a plain index
@@ -154,26 +158,47 @@ class Matcher:
         """The nearest windows and, as one long video may hold them all, the nearest sets' best."""
         distances = host.distances(query, codes)[0]
         sets = _least(np.minimum.reduceat(distances, self.offsets[:-1]), max(_SHORTLIST, 2 * k))
-        starts, stops = self.offsets[sets], self.offsets[sets + 1]
-        best = [
-            start + distances[start:stop].argmin()
-            for start, stop in zip(starts, stops, strict=True)
-        ]
+        bounds = zip(self.offsets[sets], self.offsets[sets + 1], strict=True)
+        best = [start + distances[start:stop].argmin() for start, stop in bounds]
         return np.concatenate([_least(distances, _SHORTLIST), best])
 
     def candidates(self, rows: Int[np.ndarray, " n"]) -> sketches.Candidates:
         """The long codes of some rows. They are kept, since a small archive's are always wanted."""
         if self._held is None or not np.array_equal(self._held[0], rows):
-            self._held = (
-                rows,
-                sketches.Candidates(self.catalogue.windows(self.keys[rows]), lambda: self._centre),
-            )
+            self._held = rows, sketches.Candidates(self.long_codes(rows), self._centre)
         return self._held[1]
 
     @cached_property
     def _centre(self) -> dict[str, np.ndarray]:
         most = scanning.FEW if len(self.keys) <= scanning.FEW else _CENTRE_SAMPLE
-        return sketches.centre_of(self.catalogue.windows(scanning.spread(self.keys, most)))
+        return sketches.centre_of(scanning.sample(self.catalogue, most))
+
+
+class _Alignments:
+    """The ways to lay a passage of `count` windows along the sets that some rows are in.
+
+    Each pair of a window of the passage and a row belongs to one alignment.
+    """
+
+    def __init__(self, rows: np.ndarray, sets: np.ndarray, count: int) -> None:
+        # An alignment is known by the row under the passage's start. A gap keeps the sets apart.
+        starts = rows - np.arange(count)[:, None] + 2 * count * sets
+        self.starts, first, of_pair, self.pairs = np.unique_all(starts)
+        self.of_pair, self.sets = of_pair.reshape(starts.shape), sets[first % len(rows)]
+
+    def mean(self, values: Real[np.ndarray, "count rows"]) -> Float[np.ndarray, " alignments"]:
+        return np.bincount(self.of_pair.ravel(), values.ravel()) / self.pairs
+
+    def best_of_each_moment(self, ranked: np.ndarray, copies: np.ndarray, k: int) -> np.ndarray:
+        """Of the `ranked` alignments, the first of each moment, in the first `k` sets.
+
+        Neighbouring alignments that are all copies are one moment, and so is the rest of a set.
+        """
+        apart = np.diff(self.starts, prepend=self.starts[0]) > 1
+        moments = np.where(copies, np.cumsum(apart | ~copies), -1 - self.sets)
+        best = ranked[np.sort(np.unique(moments[ranked], return_index=True)[1])]
+        first_sets = list(dict.fromkeys(self.sets[best].tolist()))[:k]
+        return best[np.isin(self.sets[best], first_sets)]
 
 
 def passages(windows: int) -> list[np.ndarray]:

@@ -25,15 +25,13 @@ def take_in(index: Index, catalogue: Catalogue, rows: Any = slice(None)) -> None
         path, part = split.groups() if split else (name, "")
         if os.path.isabs(name):  # noqa: PTH117
             folder, file = os.path.split(path)
-            entries.append(
-                Entry(roots.key_of(catalogue.head.roots, folder, False), file, part, label)
-            )
+            root = roots.key_of(catalogue.head.roots, folder, False)
+            entries.append(Entry(root, file, part, label))
         else:
             entries.append(Entry("", name, "", label))
     if entries:
-        short_codes = np.zeros(
-            (len(entries), catalogue.scanner.bits // 8 if catalogue.scanner else 0), np.uint8
-        )
+        width = catalogue.scanner.bits // 8 if catalogue.scanner else 0
+        short_codes = np.zeros((len(entries), width), np.uint8)
         catalogue.append(entries, np.ones(len(entries), int), None, index.codes[rows], short_codes)
 
 
@@ -44,8 +42,7 @@ def as_index(catalogue: Catalogue) -> Index:
         packed = _voted(catalogue) if entries else np.zeros((0, -(-model.bits // 8)), np.uint8)
     elif entries:
         keys, starts = catalogue.keys(), catalogue.column("counts").cumsum()[:-1]
-        sample = catalogue.windows(scanning.spread(keys, scanning.SAMPLE))
-        model = SketchHasher.of(model, sketches.Scanner.fit(sample, BITS))
+        model = SketchHasher.of(model, sketches.Scanner.fit(scanning.sample(catalogue), BITS))
         features = [model.pooled(catalogue.windows(own)) for own in np.split(keys, starts)]
         packed = codes.from_signs(np.array(features))
     else:

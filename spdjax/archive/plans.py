@@ -21,8 +21,8 @@ class Plan(NamedTuple):
     gone: set[str]  # what is neither found nor kept, and is to be dropped
     unread: list[Listed]
 
-    def apply(self, catalogue: Catalogue) -> int:
-        """Make every change that needs no reading, and return how many sets were dropped."""
+    def apply(self, catalogue: Catalogue) -> None:
+        """Make every change that needs no reading."""
         taken = {listed.path for listed, _ in self.kept.values()}
 
         def change(entry: Entry) -> Entry | None:
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
                 return placed(entry._replace(stamp=stamp), listed, catalogue)
             return None if path in self.gone or path in taken else entry
 
-        return catalogue.revise(change)
+        catalogue.revise(change)
 
 
 def plan(

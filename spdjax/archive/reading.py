@@ -27,14 +27,10 @@ class Query(NamedTuple):
     shifted: list[np.ndarray]  # a short clip's long codes again, from frames at other instants
 
 
-def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Generator[list[Job]]:
-    """Do the jobs, and every few seconds yield those that have ended, even if there are none.
-
-    When `storing`, the files are identified, and the long codes are rounded.
-    """
+def read(model: Any, jobs: list[Job], note: Note | None) -> Generator[list[Job]]:
+    """Do the jobs, and every few seconds yield those that have ended, even if there are none."""
     way = streams if isinstance(model.preprocessing, Extractor) else batches
-    if jobs:
-        yield from way.read(model, jobs, note, storing)
+    yield from way.read(model, jobs, note)
 
 
 def queries(
@@ -50,7 +46,7 @@ def queries(
     parts = slices(len(found), _QUERY_BATCH)
     for some in track(parts, "Searching", progress and len(parts) > 1):
         jobs = [*map(Job, found[some])]
-        with closing(read(model, jobs, note, storing=False)) as steps:
+        with closing(read(model, jobs, note)) as steps:
             for job in (job for ended in steps for job in ended if job.error):
                 raise job.error  # type: ignore[misc]
         yield [query for job in jobs for query in _queries(job)]

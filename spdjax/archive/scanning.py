@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import UInt8
 
 from spdjax import storage
 from spdjax.archive.catalogue import Catalogue
@@ -22,10 +22,15 @@ def short_codes(scanner: Scanner | None, long_codes: np.ndarray) -> UInt8[np.nda
     return scanner.encode(long_codes) if scanner else np.zeros((len(long_codes), 0), np.uint8)
 
 
-def spread(keys: Int[np.ndarray, " n"], most: int) -> Int[np.ndarray, " _"]:
-    """Up to `most` of the keys of long codes, evenly spread."""
-    keys = keys[keys > 0]
-    return keys if len(keys) <= most else keys[np.arange(most) * len(keys) // most]
+def spread(values: np.ndarray, most: int = SAMPLE) -> np.ndarray:
+    """Up to `most` of the values, evenly spread."""
+    return values if len(values) <= most else values[np.arange(most) * len(values) // most]
+
+
+def sample(catalogue: Catalogue, most: int = SAMPLE) -> np.ndarray:
+    """Up to `most` long codes, from all over the archive."""
+    keys = catalogue.keys()
+    return catalogue.windows(spread(keys[keys > 0], most))
 
 
 def is_due(catalogue: Catalogue, added: int | None) -> bool:
@@ -43,16 +48,13 @@ def learn_if_due(catalogue: Catalogue, added: int | None) -> None:
     """Make the short codes again from the long ones, if `is_due`."""
     if not is_due(catalogue, added):
         return
-    head = catalogue.head
-    keys = catalogue.keys()
-    scanner = Scanner.fit(catalogue.windows(spread(keys, SAMPLE)), BITS)
+    head, keys = catalogue.head, catalogue.keys()
+    scanner = Scanner.fit(sample(catalogue), BITS)
     encoded, known = np.zeros((len(keys), BITS // 8), np.uint8), np.flatnonzero(keys)
     for some in slices(len(known), _BATCH):
         encoded[known[some]] = scanner.encode(catalogue.windows(keys[known[some]]))
-    by_page = np.split(
-        encoded, np.cumsum([len(page.short_codes) for page in catalogue.pages[:-1]], dtype=int)
-    )
-    pages = zip(catalogue.pages, by_page, strict=True)
+    ends = np.cumsum([len(page.short_codes) for page in catalogue.pages])
+    pages = zip(catalogue.pages, np.split(encoded, ends[:-1]), strict=True)
     catalogue.set_pages([replace(page, short_codes=codes) for page, codes in pages])
     if head.scanner:
         catalogue.store.delete(head.scanner)

@@ -4,9 +4,9 @@ import math
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from spdjax.archive.confirming import MOST_REFUTED, Found, confirmed
+from spdjax.archive.confirming import MOST_REFUTED, confirmed
 from spdjax.archive.file import File
-from spdjax.archive.matching import Matcher
+from spdjax.archive.matching import Hit, Matcher
 from spdjax.archive.reading import Query, queries
 from spdjax.data.sources import Note
 
@@ -44,27 +44,21 @@ def answers(
                 if note and not answered and not catalogue.column("firsts").all():
                     note(f"Run 'spdjax update' on {file.name}, so that searches can tell copies.")
                 matcher = Matcher(catalogue)
-                searches = [(query.name, _best(query, matcher, k)) for query in batch]
-            for query, found in zip(batch, confirmed(searches, note), strict=True):
-                answered.append(_answer(query, found[:k]))
+                # Other takes of a query's scene may come before its copy, so more are needed.
+                searches = [(query.name, matcher.best(query, k + MOST_REFUTED)) for query in batch]
+            for query, hits in zip(batch, confirmed(searches, note), strict=True):
+                answered.append(_answer(query, hits[:k]))
     return answered
 
 
-def as_match(found: Found, in_bits: bool = False) -> Match:
-    hit = found.hit
+def as_match(hit: Hit, in_bits: bool = False) -> Match:
     distance = hit.bits if in_bits else round(hit.distance, 5)
     times = _seconds(hit.start), _seconds(hit.end)
-    return Match(found.name, found.label, distance, *times, hit.copy)
+    return Match(hit.member.name, hit.member.label, distance, *times, hit.copy)
 
 
-def _best(query: Query, matcher: Matcher, k: int) -> list[Found]:
-    """More than `k` hits, since other takes of its scene may come before a copy of the query."""
-    hits = matcher.best(query.long_codes, query.codes, k + MOST_REFUTED, query.shifted)
-    return [Found.of(hit, matcher.catalogue) for hit in hits]
-
-
-def _answer(query: Query, found: list[Found]) -> Answer:
-    matches = [as_match(each, in_bits=bool(query.codes.shape[1])) for each in found]
+def _answer(query: Query, hits: list[Hit]) -> Answer:
+    matches = [as_match(hit, in_bits=bool(query.codes.shape[1])) for hit in hits]
     label = query.label or next((m.label for m in matches if m.name == query.name), None)
     times = _seconds(query.long_codes["start"][0]), _seconds(query.long_codes["end"][-1])
     return Answer(query.name, label, *times, matches)

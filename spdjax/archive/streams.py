@@ -15,7 +15,6 @@ import numpy as np
 
 from spdjax import data, devices, linalg, sketches
 from spdjax.archive import models
-from spdjax.archive.identity import identify
 from spdjax.archive.jobs import Job, duration
 from spdjax.archive.listing import Listed
 from spdjax.data.extracting import pictures_in, pooled
@@ -30,11 +29,11 @@ _BRIEF, _PHASES = 5.5, 3  # a query of up to so many seconds is also read so man
 _WORKERS = min(CORES + 1, 16)  # while one waits for the network, the others decode
 
 
-def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Iterator[list[Job]]:
+def read(model: Any, jobs: list[Job], note: Note | None) -> Iterator[list[Job]]:
     """Do the jobs, and at least once a second yield those that have ended."""
     model.preprocessing.moved(model.preprocessing.name)  # missing weights are no fault of a file
     threads = int(len(jobs) >= _WORKERS)
-    reader = _Reader(model, note or warnings.warn, storing, threads, devices.current())
+    reader = _Reader(model, note or warnings.warn, threads, devices.current())
     waiting = iter(jobs)
     running: dict[Future[None], Job] = {}
     with linalg.lapack.single_threaded(), ThreadPoolExecutor(_WORKERS) as pool:
@@ -56,20 +55,18 @@ def read(model: Any, jobs: list[Job], note: Note | None, storing: bool) -> Itera
 class _Reader:
     model: Any
     note: Note
-    storing: bool
     threads: int  # of each video decoder, where 0 is one for each core
     device: jax.Device  # the caller's choice does not reach other threads by itself
     stopped: threading.Event = field(default_factory=threading.Event)
 
     def do(self, job: Job) -> None:
         try:
-            if self.storing:
-                job.begin(identify(job.listed.source))
+            job.begin()
             for part, label, item in _items(job.listed):
                 before, end = job.count if job.sets else 0, duration(item) or math.inf
                 with jax.default_device(self.device):
                     self._read(job, item, end)
-                    if not self.storing and end <= _BRIEF:
+                    if not job.storing and end <= _BRIEF:
                         job.shifted = self._shifted(item)
                 if job.count == before:
                     raise ValueError(f"cannot read {job.listed.path}{part}: all of it is blank")
@@ -98,9 +95,8 @@ class _Reader:
                     codes = self._encoded([list(whole)]).repeat(len(piece), 0)
                 else:
                     codes = self._encoded(piece)
-                job.pieces.append(
-                    (sketches.rounded(long_codes) if self.storing else long_codes, codes)
-                )
+                kept = sketches.rounded(long_codes) if job.storing else long_codes
+                job.pieces.append((kept, codes))
 
     def _shifted(self, clip: Item) -> list[np.ndarray]:
         """A clip's long codes from frames at several sets of instants.

@@ -1,6 +1,5 @@
 """How alike two windows are, compared with the rest of their archive."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -21,16 +20,16 @@ _BATCH = 256  # windows
 
 
 class Candidates:
-    """Long codes that queries are compared with. `centre` is called if it is needed."""
+    """Long codes that queries are compared with."""
 
-    def __init__(self, long_codes: np.ndarray, centre: Callable[[], Centre]) -> None:
+    def __init__(self, long_codes: np.ndarray, centre: Centre) -> None:
         self.long_codes, self._centre = long_codes, centre
 
     def likeness(self, queries: np.ndarray) -> Float[np.ndarray, "queries candidates"]:
         """A cosine about the centre: mostly of change for a query that moves, and else of look."""
         weights, total = weights_of(queries), np.zeros((), np.float32)
         for part, (theirs, scales) in self._centred.items():
-            ours = unit(vectors(queries, part) - self._centre()[part]) * weights[part][:, None]
+            ours = unit(vectors(queries, part) - self._centre[part]) * weights[part][:, None]
             total = total + ours @ theirs.T * scales
         return total
 
@@ -40,7 +39,7 @@ class Candidates:
         parts = {}
         for part in PARTS:
             x = vectors(self.long_codes, part)
-            x -= self._centre()[part]
+            x -= self._centre[part]
             lengths = np.sqrt(np.einsum("nd,nd->n", x, x))
             parts[part] = x, _presence(self.long_codes, part) / np.maximum(lengths, 1e-6)
         return parts

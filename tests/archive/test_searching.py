@@ -50,7 +50,7 @@ def test_an_excerpt_is_placed_between_the_frames_that_were_indexed(here, film):
 
 def test_only_hits_that_line_up_are_joined():
     def hit(distance, start, origin):
-        return matching.Hit(distance, 0, distance, 0, start, start + 10, origin)
+        return matching.Hit(distance, 0, distance, 0, start, start + 10, None, origin)
 
     hits = [hit(0.2, 50, 0), hit(0.3, 59, 8), hit(0.1, 66, 0), hit(0.4, 49, 0)]
     hits += [hit(0.3, 200, 8), hit(0.45, 300, 0)]  # a repeat, and a mere resemblance
