@@ -16,6 +16,7 @@ from spdjax.threads import parallel_map
 MOST_REFUTED = 5  # after so many other takes, a query's weaker suspects are not watched
 _CERTAIN = 0.05  # a nearer hit is a copy by its codes alone
 _LIKELY = 0.46  # a nearer hit is a copy if the files cannot be watched
+_SAME_IN_PART = 0.95  # the agreement that is needed of only a part of the probe
 _PROBE, _SLACK = 6.0, 2.5  # seconds: of the query, and by which a hit may be misplaced
 
 
@@ -29,7 +30,8 @@ def confirmed(searches: Sequence[tuple[str, list[Hit]]], note: Note | None) -> l
 
 
 def _confirmed(query: str, suspects: list[Hit], note: Note | None) -> list[Hit]:
-    copies, others = [], []
+    copies: list[Hit] = []
+    others: list[Hit] = []
     refuted = 0
     for hit in suspects:
         # Pictures and arrays have no offset, and nothing to watch.
@@ -45,10 +47,11 @@ def _confirmed(query: str, suspects: list[Hit], note: Note | None) -> list[Hit]:
 
 
 def _is_same_footage(query: str, hit: Hit, note: Note | None) -> bool:
-    path = hit.member.path
+    """Watch the query around the middle of what its passage shares with the hit."""
+    path, every = hit.member.path, footage.STRIDE / footage.RATE
     first = max(hit.origin, hit.start - hit.offset)
     last = min(hit.origin + PASSAGE_SECONDS, hit.end - hit.offset)
-    start, every = max(hit.origin, (first + last - _PROBE) / 2), footage.STRIDE / footage.RATE
+    start = max(hit.origin, (first + last - _PROBE) / 2)
     try:
         probe = _frames(query, start, _PROBE, every)
         seconds = len(probe) * every + 2 * _SLACK
@@ -57,7 +60,13 @@ def _is_same_footage(query: str, hit: Hit, note: Note | None) -> bool:
         if note:
             note(f"The codes alone judged whether {path} is a copy or another take: {error}.")
         return hit.distance < _LIKELY
-    return footage.agreement(probe, stretch) > footage.SAME
+    if footage.agreement(probe, stretch) > footage.SAME:
+        return True
+    # Where a short set ends, a compilation goes on with other footage, which hides the agreement.
+    times = start + every * np.arange(len(probe))
+    shared = probe[(first <= times) & (times < last)]
+    is_shorter = len(probe) / 3 <= len(shared) < len(probe) - 1
+    return is_shorter and footage.agreement(shared, stretch) > _SAME_IN_PART
 
 
 def _frames(

@@ -71,11 +71,14 @@ class Matcher:
 
     def best(self, query: Query, k: int) -> list[Hit]:
         """The `k` best moments for a query."""
-        hits = []
-        for passage in passages(len(query.long_codes)):
+        count, hits = len(query.long_codes), []
+        tiles = passages(count)
+        # A short set may lie across two of those, so copies are also sought in all other passages.
+        across = {range(n, n + PASSAGE) for n in range(count - PASSAGE + 1)} - {*tiles}
+        for passage in [*tiles, *across]:
             ours, codes = query.long_codes[passage], query.codes[passage]
             rows = self._shortlist(ours, codes, k)
-            hits += self.hits(ours, codes, rows, k)
+            hits += self.hits(ours, codes, rows, k, copies_only=passage in across)
             for other in query.shifted:  # only a query of one passage has these
                 origin = float(ours["start"][0])
                 late = float(other["start"][0]) - origin
@@ -201,8 +204,10 @@ class _Alignments:
         return best[np.isin(self.sets[best], first_sets)]
 
 
-def passages(windows: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(windows), -(-windows // PASSAGE))
+def passages(windows: int) -> list[range]:
+    """The fewest passages of nearly equal length that cover so many windows."""
+    parts = np.array_split(np.arange(windows), -(-windows // PASSAGE))
+    return [range(part[0], part[-1] + 1) for part in parts]
 
 
 def merged(hits: list[Hit]) -> list[Hit]:

@@ -78,7 +78,9 @@ def _scene(frames: Frames) -> Frames:
 
 
 def _standard(pictures: UInt8[np.ndarray, "n rows columns"]) -> Frames:
-    """The frames without their black bars, at one size and contrast."""
+    """The frames at one size and contrast, without black bars, or blank frames at either end."""
+    if shown := [n for n, each in enumerate(pictures) if not framing.is_blank(each[..., None])]:
+        pictures = pictures[shown[0] : shown[-1] + 1]
     down, across = framing.content(list(pictures))
     pictures = pictures[:, down, across]
     rows, columns = (_resizing(0, side, side, _SIDE) for side in pictures.shape[1:])

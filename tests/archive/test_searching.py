@@ -82,6 +82,17 @@ def test_footage_that_comes_twice_in_a_file_is_listed_twice(archive, film):
     assert sorted(round(match.start) for match in matches if match.copy) == [0, 20]
 
 
+@pytest.mark.parametrize("start", [8, 10, 12, 14])
+def test_a_set_is_found_wherever_it_lies_in_a_longer_query(archive, film, start):
+    other = film.footage(21, 28)
+    film(Path("clip.mp4"), clip := film.footage(20, 10))
+    film(Path("show.mp4"), np.concatenate([other[: 5 * start], clip, other[5 * start :]]))
+    archive.add("clip.mp4")
+    first = archive.search("show.mp4")[0].matches[0]
+    assert (Path(first.name).name, first.copy) == ("clip.mp4", True)
+    np.testing.assert_allclose([first.start, first.end], [0, 10], atol=1)
+
+
 def test_duplicates_are_grouped_but_not_through_a_compilation(archive, film):
     assert archive.duplicates() == []
     shutil.copy("videos/0.mp4", "videos/same.mp4")

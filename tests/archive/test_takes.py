@@ -7,6 +7,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from spdjax import Archive
+from spdjax.archive import Member
+from spdjax.archive.confirming import confirmed
+from spdjax.archive.matching import Hit
 from spdjax.sketches import footage
 
 
@@ -78,6 +81,20 @@ def test_other_takes_follow_the_copies_and_are_not_marked_or_grouped(takes):
     assert [match.distance for match in matches[2:]] == [0.5, 0.5]
     groups = [[Path(match.name).stem for match in group] for group in archive.duplicates()]
     assert groups == [["0", "copy"]] and not notes
+
+
+@pytest.mark.parametrize("rest", ["black", "other footage"])
+def test_a_copy_is_confirmed_though_the_query_goes_on_with_something_else(
+    tmp_path, film, rest, rng
+):
+    own = take(1, rate=5)[..., None].repeat(3, -1)
+    blocks = rng.integers(256, size=(15, 6, 8, 3), dtype=np.uint8).repeat(12, 1).repeat(12, 2)
+    query = film(tmp_path / "query.mp4", np.concatenate([own[:15], blocks * (rest != "black")]))
+    held = film(tmp_path / "held.mp4", own if rest == "black" else own[:15])
+    hit = Hit(0.3, 0, 0.3, 0, 0, 3, Member("held", None, str(held)))
+    assert confirmed([(str(query), [hit])], None) == [[hit]]
+    film(held, take(2, rate=5)[:15, ..., None].repeat(3, -1))
+    assert not confirmed([(str(query), [hit])], None)[0][0].copy
 
 
 def test_a_search_says_when_it_cannot_watch_a_file(takes):
