@@ -84,16 +84,15 @@ def test_other_takes_follow_the_copies_and_are_not_marked_or_grouped(takes):
 
 
 @pytest.mark.parametrize("rest", ["black", "other footage"])
-def test_a_copy_is_confirmed_though_the_query_goes_on_with_something_else(
-    tmp_path, film, rest, rng
-):
-    own = take(1, rate=5)[..., None].repeat(3, -1)
-    blocks = rng.integers(256, size=(15, 6, 8, 3), dtype=np.uint8).repeat(12, 1).repeat(12, 2)
-    query = film(tmp_path / "query.mp4", np.concatenate([own[:15], blocks * (rest != "black")]))
-    held = film(tmp_path / "held.mp4", own if rest == "black" else own[:15])
-    hit = Hit(0.3, 0, 0.3, 0, 0, 3, Member("held", None, str(held)))
+def test_a_copy_is_confirmed_though_the_query_goes_on_with_something_else(tmp_path, film, rest):
+    waves = gaussian_filter(np.random.default_rng(5).normal(size=(30, 72, 96)), (5, 10, 10))
+    other = np.uint8(np.clip(128 + 100 * waves / waves.std(), 0, 255)) * (rest != "black")
+    own = take(1, rate=5)
+    query = film(tmp_path / "query.mp4", np.concatenate([own[:11], other[11:]]))
+    held = film(tmp_path / "held.mp4", own if rest == "black" else own[:11])
+    hit = Hit(0.3, 0, 0.3, 0, 0, 2.2, Member("held", None, str(held)))
     assert confirmed([(str(query), [hit])], None) == [[hit]]
-    film(held, take(2, rate=5)[:15, ..., None].repeat(3, -1))
+    film(held, take(2, rate=5)[:11])
     assert not confirmed([(str(query), [hit])], None)[0][0].copy
 
 
