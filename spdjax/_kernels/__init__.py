@@ -9,9 +9,11 @@ from spdjax._kernels.dispatch import exportable, on_cpu, with_kernel
 from spdjax._kernels.nearest import nearest_centroids
 from spdjax._kernels.scan import with_scan
 from spdjax._kernels.switch import available, portable
+from spdjax._kernels.tables import distance_table
 
 __all__ = [
     "available",
+    "distance_table",
     "exportable",
     "nearest_centroids",
     "on_cpu",

@@ -27,6 +27,8 @@ _WIDEST = {
     "eigh": 256,
     "inverse": 384,
     "last_pivot": 512,
+    "pairs": 128,
+    "recompose": 256,
     "singular_vectors": 64,
 }
 _FEWEST = 8  # Fewer matrices than this do not repay the time to load the kernels.
@@ -86,7 +88,7 @@ def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
         alike = all(x.dtype == dtype and x.shape[:-2] == batch for x in xs)
         if not (available() and alike and isinstance(count, int)):
             return plain(*xs)
-        if _suits_lanes(name, count, d):
+        if suits_lanes(name, count, d):
             kernel, parts = f"matrices:{name}", -(-count // lanes.WIDTH)
         elif name == "eigh" and dtype == "float32" and _is_wide(count, d):
             kernel, parts = f"wide:{name}", count
@@ -101,7 +103,7 @@ def with_kernel(fn: Function, fallback: Function | None = None) -> Function:
     return on_cpu(fn, route, plain)
 
 
-def _suits_lanes(kernel: str, count: int, d: int) -> bool:
+def suits_lanes(kernel: str, count: int, d: int) -> bool:
     """Whether `count` matrices of width d are quickest 16 at a time, in this kernel."""
     cost = -(-count // (lanes.WIDTH * CORES)) * min(d / _WIDTH_PER_CALL, _MOST_CALLS)
     return count >= _FEWEST and 1 < d <= _WIDEST[kernel] and cost <= -(-count // CORES)

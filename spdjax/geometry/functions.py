@@ -1,13 +1,14 @@
 """The public functions: each checks its arguments and hands over to the metric's own formula."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from spdjax._kernels import exportable
+from spdjax._kernels import distance_table, exportable
 from spdjax._meshes import auto_sharded
 from spdjax._rules import Function
 from spdjax.geometry import airm, flat, stein, tiles, wasserstein
@@ -56,7 +57,8 @@ def pairwise(
         prepared = map(geometry.prepare, stacks)
         if isinstance(geometry, flat.Flat) and all(isinstance(x.shape[0], int) for x in stacks):
             return tiles.euclidean(*prepared)
-        return tiles.table(geometry.squared, *prepared)
+        squares = distance_table(metric, partial(tiles.table, geometry.squared), *prepared)
+        return jnp.triu(squares, 1) + jnp.triu(squares, 1).T if b is None else squares
 
     signature = "(n,d,d)->(n,n)" if len(stacks) == 1 else "(n,d,d),(m,d,d)->(n,m)"
     squares = jnp.vectorize(table, signature=signature)(*stacks)

@@ -18,14 +18,8 @@ _CPU_TILE, _ACCELERATOR_TILE = (32, 2**20), (256, 2**26)
 
 
 def table(squared: Callable[[Any, Any], Array], a: Any, b: Any = None) -> Float[Array, "n m"]:
-    """`squared` between the rows of two pytrees. Within one, half of the pairs are computed."""
-    if b is not None:
-        return _tiled(squared, a, b, within=False)
-    upper = jnp.triu(_tiled(squared, a, a, within=True), 1)
-    return upper + upper.T
-
-
-def _tiled(squared: Callable[[Any, Any], Array], a: Any, b: Any, within: bool) -> Array:
+    """`squared` between the rows of two pytrees. Within one, only the upper triangle is right."""
+    within, b = b is None, a if b is None else b
     n, m = (jax.tree.leaves(side)[0].shape[0] for side in (a, b))
     if not (isinstance(n, int) and isinstance(m, int)):  # Symbolic sizes cannot be cut into tiles.
         return lax.map(lambda row: squared(row, b), a)

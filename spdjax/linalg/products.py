@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from spdjax._kernels import available, with_kernel
 from spdjax._meshes import auto_sharded
 
 Matrix = Float[Array, "... d d"]
@@ -41,7 +42,15 @@ def sandwich(a: Matrix, x: Matrix) -> Matrix:
 
 def recompose(u: Float[Array, "... d k"], values: Float[Array, "... k"]) -> Matrix:
     """U diag(values) Uᵀ."""
-    return matmul(u * values[..., None, :], u.mT)
+    in_kernel = u.shape[-1] == u.shape[-2] and available()
+    return (_recompose_in_kernel if in_kernel else _recompose)(u.mT, values[..., None, :])
+
+
+def _recompose(rows: Float[Array, "... k d"], values: Float[Array, "... 1 k"]) -> Matrix:
+    return matmul(rows.mT * values, rows)
+
+
+_recompose_in_kernel = with_kernel(_recompose)
 
 
 def reweigh(u: Matrix, weights: Matrix, e: Matrix) -> Matrix:

@@ -210,7 +210,7 @@ def test_factored_matrices_are_accepted(rng):
 
 @pytest.mark.parametrize("metric", ["airm", "stein", "wasserstein"])
 def test_pairwise_works_in_tiles_of_a_fixed_size(metric):
-    """Without the kernels, whose memory XLA does not count. One row of tiles would take 130 MB."""
+    """Without the kernels, which would hide the tiles. One row of tiles would take 130 MB."""
     x = jax.ShapeDtypeStruct((1000, 32, 32), np.float32)
     with linalg.portable(), jax.default_device(jax.devices("cpu")[0]):
         program = geometry.pairwise.lower(x, x, metric).compile()

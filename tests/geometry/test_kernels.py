@@ -31,7 +31,7 @@ def test_the_kernels_match_pyriemann(rng, metric, name, d):
     expected = pairwise_distance(x, metric=name, squared=True)
     with jax.default_device(jax.devices("cpu")[0]):
         program = geometry.pairwise.lower(x, metric=metric).as_text()
-        kernel = {"airm": "eigenvalues", "logeuclid": "eigh", "stein": "cholesky"}[metric]
+        kernel = "eigh" if metric == "logeuclid" else metric
         assert (f"spdjax_{kernel}_" in program) == (available() and d > 1)
         within = geometry.pairwise(x, metric=metric, squared=True)
     assert_allclose(within, expected, rtol=1e-4, atol=1e-3)

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array
 
 WIDTH = 16
+ROWS = 16  # One part of a table of distances has this many rows.
 
 _registering = threading.Lock()
 

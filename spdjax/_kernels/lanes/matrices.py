@@ -9,7 +9,7 @@ import numpy as np
 
 from spdjax._kernels.lanes import eigen, jacobi, triangular
 from spdjax._kernels.lanes.packing import gather, load, scatter, scratch, square, starts, store
-from spdjax._kernels.lanes.vectors import as_lanes
+from spdjax._kernels.lanes.vectors import BLOCK, as_lanes, block_product
 
 
 def eigh(buffers: Any, sizes: Any, part: int) -> None:
@@ -77,3 +77,22 @@ def singular_vectors(buffers: Any, sizes: Any, part: int) -> None:
     jacobi.orthogonalise(as_lanes(right), as_lanes(left), d, np.finfo(left.dtype).eps)
     store(left, buffers[1], n, d, part)
     store(right, buffers[2], n, d, part)
+
+
+def recompose(buffers: Any, sizes: Any, part: int) -> None:
+    """From Uᵀ and values (n, 1, d), the product U diag(values) Uᵀ."""
+    x, n, d = buffers[0], sizes[1], sizes[2]
+    u, values, result = as_lanes(load(x, n, d, part, False)), scratch(1, d, x), square(d, x)
+    gather(buffers[1], starts(part, n, d), 0, values[0])
+    scaled, factors, product = as_lanes(square(d, x)), as_lanes(values)[0], as_lanes(result)
+    for i in range(d):
+        for k in range(i + 1):
+            u[i, k], u[k, i] = u[k, i], u[i, k]
+            scaled[i, k], scaled[k, i] = u[i, k] * factors[k], u[k, i] * factors[i]
+    for i in range(0, d, BLOCK):
+        for j in range(0, i + 1, BLOCK):
+            sums = block_product(scaled, u, i, j, d)
+            for p in range(BLOCK):
+                for q in range(BLOCK):
+                    product[i + p, j + q] = product[j + q, i + p] = sums[p][q]
+    store(result, buffers[2], n, d, part)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spdjax._kernels.lanes.vectors import BLOCK, plus, routine, sqrt
+from spdjax._kernels.lanes.vectors import BLOCK, block_product, routine, sqrt
 
 
 @routine
@@ -13,7 +13,7 @@ def factorise(a: np.ndarray, d: int) -> None:
     """
     for first in range(0, d, BLOCK):
         for row in range(first if first else d, d, BLOCK):
-            sums = _products(a, row, first)
+            sums = block_product(a, a, row, first, first)
             for p in range(BLOCK):
                 for q in range(BLOCK):
                     a[row + p, first + q] -= sums[p][q]
@@ -25,18 +25,6 @@ def factorise(a: np.ndarray, d: int) -> None:
             scale = (a[j, j] * 0 + 1) / sqrt(a[j, j])
             for i in range(j, d):
                 a[i, j] *= scale
-
-
-@routine
-def _products(a: np.ndarray, i: int, j: int) -> tuple:
-    """The block at (i, j) of LLᵀ, over the first j columns of L."""
-    zero = a[i, 0] * 0
-    p = q = r = s = (zero, zero, zero, zero)
-    for k in range(j):
-        column = a[j, k], a[j + 1, k], a[j + 2, k], a[j + 3, k]
-        p, q = plus(p, a[i, k], column), plus(q, a[i + 1, k], column)
-        r, s = plus(r, a[i + 2, k], column), plus(s, a[i + 3, k], column)
-    return p, q, r, s
 
 
 @routine

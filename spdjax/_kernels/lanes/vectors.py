@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -151,6 +152,18 @@ def total(_: Any, x: Lanes) -> Any:
 def plus(sums: tuple, x: Any, y: tuple) -> tuple:
     """Four sums, each plus x times its own y."""
     return sums[0] + x * y[0], sums[1] + x * y[1], sums[2] + x * y[2], sums[3] + x * y[3]
+
+
+@routine
+def block_product(a: np.ndarray, b: np.ndarray, i: int, j: int, count: int) -> tuple:
+    """The block at (i, j) of ABᵀ, over the first `count` columns."""
+    zero = a[i, 0] * 0
+    p = q = r = s = (zero, zero, zero, zero)
+    for k in range(count):
+        column = b[j, k], b[j + 1, k], b[j + 2, k], b[j + 3, k]
+        p, q = plus(p, a[i, k], column), plus(q, a[i + 1, k], column)
+        r, s = plus(r, a[i + 2, k], column), plus(s, a[i + 3, k], column)
+    return p, q, r, s
 
 
 def viewer(width: int) -> Callable[..., Any]:
