@@ -31,11 +31,6 @@ from spdjax.features import Moments
 Call = Callable[[], Any]
 
 FACTOR = 10
-_BUILD = """
-import pathlib, sys
-from benchmarks.large_archive import build
-build(pathlib.Path(sys.argv[1]), int(sys.argv[2]))
-"""
 
 
 def _load(sets: int, frames: int) -> Call:
@@ -72,7 +67,7 @@ def _in_archive(
     windows: int, work: Callable[[spdjax.Archive, Path], Any], frames: int = 50
 ) -> Call:
     folder = Path(tempfile.mkdtemp())
-    python("-c", _BUILD, folder, windows // large_archive.WINDOWS)
+    large_archive.build(folder, windows // large_archive.WINDOWS)
     query = write_clips(folder / "query", 1, frames, 240, 320)
     return partial(work, spdjax.Archive(folder / "index"), query)
 

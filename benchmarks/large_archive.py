@@ -39,7 +39,15 @@ def main() -> None:
 
 
 def build(folder: Path, files: int) -> None:
-    """An index of one clip, and of `files` empty files that are given random codes."""
+    """An index of one clip, and of `files` empty files that are given random codes.
+
+    Another process makes it, since the commands would inherit this one's peak of memory.
+    """
+    call = f"_build(Path({str(folder)!r}), {files})"
+    startup.python("-c", f"from benchmarks.large_archive import Path, _build; {call}")
+
+
+def _build(folder: Path, files: int) -> None:
     clips = sorted(write_clips(folder / "clips", _RUNS + 1).rglob("*.mp4"))
     (folder / "videos").mkdir()
     for number in range(files):
